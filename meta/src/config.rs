@@ -1,0 +1,131 @@
+//! How a namenode is set up. Each comment names the Hadoop key that the field comes from.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use trimaran_proto::{ClusterId, FsPath, Name};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub cluster: ClusterId,
+    /// Which of `members` this is.
+    pub name: Name,
+    pub dir: PathBuf,
+    /// Where clients connect, with Hadoop RPC or the SDK.
+    pub rpc_address: SocketAddr,
+    /// Where other namenodes and datanodes connect.
+    pub peer_address: SocketAddr,
+    /// The namenodes that found the cluster, in the same order everywhere.
+    pub members: Vec<Member>,
+    /// The user who runs the cluster: owns a new root directory, and passes every permission check.
+    pub superuser: Name,
+    pub settings: Settings,
+}
+
+/// A namenode, as others reach it. Addresses are `host:port`.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: Name,
+    pub rpc_address: String,
+    pub peer_address: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `dfs.blocksize`
+    pub block_size: u64,
+    /// `dfs.replication`
+    pub replication: u32,
+    /// `dfs.replication.max`
+    pub replication_max: u32,
+    /// `dfs.namenode.fs-limits.min-block-size`
+    pub block_size_min: u64,
+    /// `dfs.namenode.fs-limits.max-blocks-per-file`
+    pub blocks_per_file_max: u64,
+    /// `dfs.namenode.fs-limits.max-component-length`; 0 for no limit.
+    pub name_bytes_max: u32,
+    /// `dfs.namenode.fs-limits.max-directory-items`
+    pub directory_entries_max: u64,
+    /// `dfs.namenode.fs-limits.max-xattrs-per-inode`
+    pub xattrs_max: u32,
+    /// `dfs.namenode.fs-limits.max-xattr-size`
+    pub xattr_bytes_max: u32,
+    /// `dfs.ls.limit`
+    pub listing_entries_max: u32,
+    /// `dfs.permissions.enabled`
+    pub permissions_enabled: bool,
+    /// `dfs.permissions.superusergroup`
+    pub supergroup: Name,
+    /// `hadoop.user.group.static.mapping.overrides`: users whose groups the operating system is not asked for.
+    pub static_groups: HashMap<Name, Vec<Name>>,
+    /// `hadoop.security.groups.cache.secs`
+    pub groups_lifetime: Duration,
+    /// `hadoop.proxyuser.NAME.*`, by NAME.
+    pub proxy_users: HashMap<Name, ProxyUser>,
+    /// `fs.protected.directories`
+    pub protected_directories: Vec<FsPath>,
+    /// `dfs.namenode.accesstime.precision`; zero turns access times off.
+    pub access_time_precision: Duration,
+    /// `fs.trash.interval`; zero leaves the trash to clients.
+    pub trash_interval: Duration,
+    /// `fs.trash.checkpoint.interval`; zero for the trash interval.
+    pub trash_checkpoint_interval: Duration,
+    /// `trimaran.lease-soft-limit`
+    pub lease_soft_limit: Duration,
+    /// `dfs.namenode.lease-hard-limit-sec`
+    pub lease_hard_limit: Duration,
+    /// `dfs.namenode.stale.datanode.interval`: a datanode this silent gets no new blocks.
+    pub datanode_stale_after: Duration,
+    /// `trimaran.checkpoint.log-bytes`: the log written between checkpoints, and kept behind one.
+    pub checkpoint_log_bytes: u64,
+    /// `dfs.namenode.checkpoint.period`
+    pub checkpoint_period: Duration,
+    /// `trimaran.election-timeout`: followers wait between two and four times this for a silent leader.
+    pub election_timeout: Duration,
+    /// `trimaran.namenode.cache-bytes`: RocksDB's block cache.
+    pub cache_bytes: usize,
+}
+
+/// Whom a proxy user may act for, and from where. `*` in a list allows all.
+#[derive(Clone, Debug, Default)]
+pub struct ProxyUser {
+    pub users: Vec<Name>,
+    pub groups: Vec<Name>,
+    /// IP addresses, CIDR ranges or host names.
+    pub hosts: Vec<Name>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            block_size: 128 << 20,
+            replication: 3,
+            replication_max: 512,
+            block_size_min: 1 << 20,
+            blocks_per_file_max: 10_000,
+            name_bytes_max: 255,
+            directory_entries_max: 1 << 20,
+            xattrs_max: 32,
+            xattr_bytes_max: 16 << 10,
+            listing_entries_max: 1000,
+            permissions_enabled: true,
+            supergroup: "supergroup".into(),
+            static_groups: HashMap::new(),
+            groups_lifetime: Duration::from_secs(300),
+            proxy_users: HashMap::new(),
+            protected_directories: Vec::new(),
+            access_time_precision: Duration::from_secs(3600),
+            trash_interval: Duration::ZERO,
+            trash_checkpoint_interval: Duration::ZERO,
+            lease_soft_limit: Duration::from_secs(60),
+            lease_hard_limit: Duration::from_secs(20 * 60),
+            datanode_stale_after: Duration::from_secs(30),
+            checkpoint_log_bytes: 128 << 20,
+            checkpoint_period: Duration::from_secs(3600),
+            election_timeout: Duration::from_millis(150),
+            cache_bytes: 256 << 20,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Trimaran's namenode.
+
+mod config;
+
+pub use config::{Config, Member, ProxyUser, Settings};

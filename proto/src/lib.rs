@@ -1,0 +1,25 @@
+//! What Trimaran's processes must agree on: ids, paths, errors, messages and wire codecs.
+
+pub mod api;
+pub mod data_dir;
+mod error;
+pub mod hadoop;
+mod id;
+mod mode;
+mod name;
+pub mod net;
+mod path;
+pub mod rpc;
+mod timestamp;
+
+pub use api::{ErrorKind, FsError};
+pub use id::{BlockId, ClientId, ClusterId, DatanodeId, GenStamp, InodeId, VolumeId};
+pub use mode::Mode;
+pub use name::Name;
+pub use path::FsPath;
+pub use timestamp::Timestamp;
+
+/// What datanodes and namenodes say to each other.
+pub mod datanode {
+    tonic::include_proto!("trimaran.datanode");
+}

@@ -1,0 +1,84 @@
+//! Accepting and making connections, the same way in every process.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tonic::transport::{Endpoint, Server};
+
+/// Connections that the kernel holds for us. A job's tasks all connect at once.
+const BACKLOG: u32 = 4096;
+/// HTTP/2's default of 64 KiB would stall every large batch for a round trip.
+const GRPC_WINDOW_BYTES: u32 = 8 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A gRPC peer that is silent for the first of these, and then ignores a ping for the second, is gone.
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Listens on `address`, even while a predecessor's connections linger there.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    // Accepted connections inherit these two.
+    socket.set_keepalive(true)?;
+    socket.set_nodelay(true)?;
+    socket
+        .bind(address)
+        .and_then(|()| socket.listen(BACKLOG))
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+}
+
+/// Runs `serve` in a task for each connection, and closes those beyond `connections_max` at once.
+pub async fn accept_each<F>(listener: TcpListener, connections_max: usize, serve: impl Fn(TcpStream, SocketAddr) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let room = Arc::new(Semaphore::new(connections_max));
+    let mut refusing = false;
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Usually no file descriptor is free, which passes as other connections end.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let permit = room.clone().try_acquire_owned();
+        if permit.is_err() && !refusing {
+            tracing::warn!(connections_max, "refusing connections: the limit is reached");
+        }
+        refusing = permit.is_err();
+        if let Ok(permit) = permit {
+            let connection = serve(stream, peer);
+            tokio::spawn(async move {
+                connection.await;
+                drop(permit);
+            });
+        }
+    }
+}
+
+/// The gRPC endpoint at `host:port`. The name is resolved anew for each connection.
+pub fn grpc_endpoint(address: &str) -> Result<Endpoint, tonic::transport::Error> {
+    Ok(Endpoint::from_shared(format!("http://{address}"))?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_stream_window_size(GRPC_WINDOW_BYTES)
+        .initial_connection_window_size(2 * GRPC_WINDOW_BYTES))
+}
+
+pub fn grpc_server() -> Server {
+    Server::builder()
+        .max_concurrent_streams(256)
+        .max_frame_size(1 << 20)
+        .http2_keepalive_interval(Some(5 * PING_INTERVAL))
+        .http2_keepalive_timeout(Some(4 * PING_TIMEOUT))
+        .initial_stream_window_size(GRPC_WINDOW_BYTES)
+        .initial_connection_window_size(2 * GRPC_WINDOW_BYTES)
+}

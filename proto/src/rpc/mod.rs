@@ -1,0 +1,13 @@
+//! Hadoop RPC, version 9: its framing, and a server that namenodes and datanodes share.
+
+pub mod frame;
+mod responder;
+mod server;
+
+pub use responder::Responder;
+pub use server::{Invocation, RpcHandler, serve_connection};
+
+/// The messages of `schema/rpc.proto`.
+pub mod wire {
+    tonic::include_proto!("trimaran.rpc");
+}

@@ -1,0 +1,218 @@
+//! One Hadoop RPC connection. It handles every frame that it has read before it writes, and sends
+//! its replies together, so a burst of calls costs two system calls.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use prost::Message;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::frame;
+use super::responder::{Outbox, Responder, SERVER_EXCEPTION};
+use super::wire::reply_header::{Detail, Status};
+use super::wire::{ConnectionContext, FrameHeader, MethodHeader, SaslStep, sasl_step};
+use crate::api::{Origin, RetryKey};
+use crate::{ClientId, FsError, Name, refusal};
+
+/// Room for a concat of ten thousand long paths; nothing else comes near.
+const FRAME_BYTES_MAX: usize = 4 << 20;
+/// Before a caller has said who it is.
+const GREETING_BYTES_MAX: usize = 64 << 10;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+/// A caller that takes no reply for this long is dropped.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+const READ_BYTES: usize = 8 << 10;
+/// An idle connection keeps no more buffer than this.
+const RETAINED_BYTES_MAX: usize = 256 << 10;
+
+/// What a server does with the calls that arrive.
+pub trait RpcHandler: Send + Sync {
+    /// Whatever the server keeps about a connection.
+    type Session: Send + Sync;
+
+    /// Lets a caller in, or refuses the whole connection.
+    fn admit(&self, origin: Origin) -> impl Future<Output = Result<Self::Session, FsError>> + Send;
+
+    /// Must not block: anything slow moves `responder` to another task.
+    fn call(&self, session: &Self::Session, invocation: Invocation<'_>, responder: Responder);
+}
+
+pub struct Invocation<'a> {
+    pub protocol: &'a str,
+    pub method: &'a str,
+    /// Absent for a caller without a client id.
+    pub retry_key: Option<RetryKey>,
+    /// The caller says that it has not tried this call before.
+    pub first_attempt: bool,
+    body: &'a [u8],
+}
+
+impl Invocation<'_> {
+    pub fn body<M: Message + Default>(&self) -> Result<M, FsError> {
+        M::decode_length_delimited(self.body)
+            .map_err(|error| refusal!(InvalidArgument, "cannot decode the request for {}: {error}", self.method))
+    }
+}
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+enum Ending {
+    #[error("the caller hung up")]
+    HungUp,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{message}")]
+    Fatal { call_id: i32, detail: Detail, class: &'static str, message: String },
+}
+
+fn fatal(detail: Detail, message: impl ToString) -> Ending {
+    Ending::Fatal { call_id: frame::CALL_INVALID, detail, class: SERVER_EXCEPTION, message: message.to_string() }
+}
+
+fn decode<M: Message + Default>(frame: &mut Bytes) -> Result<M, Ending> {
+    M::decode_length_delimited(frame).map_err(|error| fatal(Detail::UndecodableRequest, error))
+}
+
+/// Serves `stream` until the caller hangs up or breaks the protocol.
+pub async fn serve_connection(stream: TcpStream, peer: SocketAddr, handler: &impl RpcHandler) {
+    let mut connection = Connection { stream, input: BytesMut::new(), output: Vec::new(), outbox: Arc::default() };
+    let Err(ending) = connection.run(peer, handler).await;
+    if let Ending::Fatal { call_id, detail, class, message } = ending {
+        tracing::warn!(%peer, reason = ?message, "closing an RPC connection");
+        Responder::new(&connection.outbox, call_id, None, None).send_error(Status::Fatal, detail, class, message);
+        let _ = connection.flush().await;
+    }
+}
+
+struct Connection {
+    stream: TcpStream,
+    input: BytesMut,
+    output: Vec<u8>,
+    outbox: Arc<Outbox>,
+}
+
+impl Connection {
+    async fn run<H: RpcHandler>(&mut self, peer: SocketAddr, handler: &H) -> Result<std::convert::Infallible, Ending> {
+        let origin = timeout(GREETING_TIMEOUT, self.greet(peer)).await.map_err(io::Error::from)??;
+        let session = handler.admit(origin).await.map_err(|error| Ending::Fatal {
+            call_id: frame::CALL_UNAUTHORIZED,
+            detail: Detail::Unauthorized,
+            class: error.kind().java_class(),
+            message: error.message,
+        })?;
+        loop {
+            let mut starved = false;
+            while !starved && self.outbox.has_room() {
+                match self.next_frame(FRAME_BYTES_MAX)? {
+                    Some(frame) => self.dispatch(frame, handler, &session)?,
+                    None => starved = true,
+                }
+            }
+            self.flush().await?;
+            tokio::select! {
+                biased;
+                read = fill(&mut self.stream, &mut self.input), if starved => read?,
+                () = self.outbox.filled.notified() => {}
+            }
+        }
+    }
+
+    /// Reads the preamble, any SASL opening, and the context that names the caller.
+    async fn greet(&mut self, peer: SocketAddr) -> Result<Origin, Ending> {
+        while self.input.len() < frame::PREAMBLE_BYTES {
+            fill(&mut self.stream, &mut self.input).await?;
+        }
+        if !self.input.starts_with(frame::MAGIC) {
+            return Err(fatal(Detail::InvalidHeader, "this port speaks Hadoop RPC, and that was something else"));
+        }
+        if self.input[4] != frame::VERSION {
+            let message = format!("Server IPC version 9 cannot communicate with client version {}", self.input[4]);
+            return Err(fatal(Detail::VersionMismatch, message));
+        }
+        let mut sasl_expected = match self.input[6] {
+            frame::AUTH_NONE => false,
+            frame::AUTH_SASL => true,
+            other => return Err(fatal(Detail::InvalidHeader, format!("Unknown auth protocol {other}"))),
+        };
+        self.input.advance(frame::PREAMBLE_BYTES);
+        loop {
+            let Some(mut frame) = self.next_frame(GREETING_BYTES_MAX)? else {
+                fill(&mut self.stream, &mut self.input).await?;
+                continue;
+            };
+            match decode::<FrameHeader>(&mut frame)?.call_id {
+                frame::CALL_CONTEXT => return origin_of(decode(&mut frame)?, peer),
+                // Any client that holds a token offers SASL. Success at once tells it to go on without.
+                frame::CALL_SASL if std::mem::take(&mut sasl_expected) => {
+                    let success = SaslStep { state: sasl_step::State::Success.into() };
+                    Responder::new(&self.outbox, frame::CALL_SASL, None, None).reply(&success, None);
+                    self.flush().await?;
+                }
+                frame::CALL_PING => {}
+                _ => return Err(fatal(Detail::InvalidHeader, "Connection context not established")),
+            }
+        }
+    }
+
+    fn next_frame(&mut self, bytes_max: usize) -> Result<Option<Bytes>, Ending> {
+        frame::split(&mut self.input, bytes_max).map_err(|error| fatal(Detail::InvalidHeader, error))
+    }
+
+    fn dispatch<H: RpcHandler>(&self, mut frame: Bytes, handler: &H, session: &H::Session) -> Result<(), Ending> {
+        let header: FrameHeader = decode(&mut frame)?;
+        if header.call_id == frame::CALL_PING {
+            return Ok(());
+        }
+        let Ok(call) = u32::try_from(header.call_id) else {
+            return Err(fatal(Detail::InvalidHeader, format!("Unknown out of band call #{}", header.call_id)));
+        };
+        if header.encoding != Some(frame::PROTOBUF_ENCODING) || header.operation() != 0 {
+            return Err(fatal(Detail::UnsupportedEncoding, "only whole calls in protocol buffers are served"));
+        }
+        let names: MethodHeader = decode(&mut frame)?;
+        let text = |bytes| str::from_utf8(bytes).map_err(|error| fatal(Detail::UndecodableRequest, error));
+        let client = header.client_id[..].try_into().ok().map(ClientId::from_bytes);
+        let invocation = Invocation {
+            protocol: text(&names.protocol)?,
+            method: text(&names.method)?,
+            retry_key: client.map(|client| RetryKey { client, call }),
+            first_attempt: header.retry_count == Some(0),
+            body: &frame,
+        };
+        handler.call(session, invocation, Responder::new(&self.outbox, header.call_id, client, header.retry_count));
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        self.outbox.swap(&mut self.output);
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        // Nearly every write fits the socket's buffer, and then needs no timer.
+        let written = self.stream.try_write(&self.output).unwrap_or(0);
+        if written < self.output.len() {
+            timeout(WRITE_TIMEOUT, self.stream.write_all(&self.output[written..])).await??;
+        }
+        self.output.clear();
+        self.output.shrink_to(RETAINED_BYTES_MAX);
+        Ok(())
+    }
+}
+
+/// Reads what has arrived. The buffer grows with the bytes received, not with a frame's claim.
+async fn fill(stream: &mut TcpStream, input: &mut BytesMut) -> Result<(), Ending> {
+    input.reserve(READ_BYTES);
+    if stream.read_buf(input).await? == 0 { Err(Ending::HungUp) } else { Ok(()) }
+}
+
+fn origin_of(context: ConnectionContext, peer: SocketAddr) -> Result<Origin, Ending> {
+    let users = context.users.unwrap_or_default();
+    let user = users.effective.ok_or_else(|| fatal(Detail::Unauthorized, "the connection context names no user"))?;
+    let address = Name::from(peer.ip().to_canonical().to_string());
+    Ok(Origin { user: user.into(), real_user: users.real.map(Name::from), address: Some(address) })
+}
