@@ -3,7 +3,7 @@
 include!("schema/compile.rs");
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let schemas = ["api.proto", "datanode.proto", "hadoop.proto", "rpc.proto"];
+    let schemas = ["api.proto", "datanode.proto", "hadoop.proto", "rpc.proto", "transfer.proto"];
     schema_compiler("crate")
         .boxed(".trimaran.api.FileStatus.locations")
         .boxed(".trimaran.api.Reply.kind.appended")

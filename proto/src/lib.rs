@@ -1,6 +1,7 @@
 //! What Trimaran's processes must agree on: ids, paths, errors, messages and wire codecs.
 
 pub mod api;
+pub mod checksum;
 pub mod data_dir;
 mod error;
 pub mod hadoop;
@@ -11,6 +12,7 @@ pub mod net;
 mod path;
 pub mod rpc;
 mod timestamp;
+pub mod transfer;
 
 pub use api::{ErrorKind, FsError};
 pub use id::{BlockId, ClientId, ClusterId, DatanodeId, GenStamp, InodeId, VolumeId};
