@@ -1,0 +1,194 @@
+//! Hadoop's site files: `core-site.xml` and `hdfs-site.xml`.
+//!
+//! Values are stored as written. `${}` is expanded and types are checked when a key is read, so a
+//! setting that nothing here uses can never stop a program.
+
+mod expand;
+mod old_names;
+mod value;
+mod xml;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use xml::render_site_file;
+
+/// In the order that Hadoop reads them. A later file wins.
+const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hdfs-rbf-site.xml"];
+
+/// The settings of a configuration directory.
+///
+/// Every getter gives `None` for a key that is not set, and an error that names the file and line
+/// for a value that it cannot read.
+#[derive(Clone, Debug, Default)]
+pub struct SiteConfig {
+    properties: BTreeMap<String, Property>,
+}
+
+#[derive(Clone, Debug)]
+struct Property {
+    /// A final property may have none, which pins the default.
+    value: Option<String>,
+    is_final: bool,
+    place: Place,
+}
+
+/// Where a setting was written.
+#[derive(Clone, Debug, Default)]
+struct Place {
+    file: Option<PathBuf>,
+    line: Option<u32>,
+}
+
+/// A site file or a setting that cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{place}{problem}")]
+pub struct SiteError {
+    place: Place,
+    problem: String,
+}
+
+impl Place {
+    fn error(&self, problem: impl ToString) -> SiteError {
+        SiteError { place: self.clone(), problem: problem.to_string() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}:{line}: ", file.display()),
+            (Some(file), None) => write!(f, "{}: ", file.display()),
+            (None, _) => Ok(()),
+        }
+    }
+}
+
+impl SiteConfig {
+    /// Reads the site files in `dir`, of which there must be at least one.
+    pub fn load(dir: impl AsRef<Path>) -> Result<Self, SiteError> {
+        let dir = dir.as_ref();
+        // A file that we may not even look at counts as present, and so is reported.
+        let mut files = SITE_FILES.map(|name| dir.join(name)).to_vec();
+        files.retain(|file| file.try_exists().unwrap_or(true));
+        if files.is_empty() {
+            return Err(Place { file: Some(dir.into()), line: None }.error("has no core-site.xml or hdfs-site.xml"));
+        }
+        let mut config = Self::default();
+        for file in files {
+            xml::read(&file, &mut |name, property| config.insert(name, property))?;
+        }
+        Ok(config)
+    }
+
+    /// The directory that `HADOOP_CONF_DIR` names.
+    pub fn dir_from_env() -> Option<PathBuf> {
+        std::env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    }
+
+    /// Sets a key, over anything that the files said. As in a file, an empty value is skipped.
+    pub fn set(&mut self, key: &str, value: &str) {
+        if !value.is_empty() {
+            let property = Property { value: Some(value.into()), is_final: false, place: Place::default() };
+            self.properties.insert(old_names::current(key.trim()).into(), property);
+        }
+    }
+
+    fn insert(&mut self, name: &str, property: Property) {
+        let name = old_names::current(name);
+        match self.properties.get_mut(name) {
+            Some(earlier) if earlier.is_final => {
+                if property.value.is_some() && property.value != earlier.value {
+                    tracing::warn!("{}{name} is final, so this value is ignored", property.place);
+                }
+            }
+            Some(earlier) if property.value.is_none() => earlier.is_final = property.is_final,
+            _ => drop(self.properties.insert(name.into(), property)),
+        }
+    }
+
+    /// Every key that has a value, in order and under its current name.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.properties.iter().filter(|(_, property)| property.value.is_some()).map(|(key, _)| key.as_str())
+    }
+
+    fn raw(&self, key: &str) -> Option<&str> {
+        self.properties.get(old_names::current(key))?.value.as_deref()
+    }
+
+    /// The most specific spelling of `key` that is set: `key.a.b`, `key.a` or `key`, for suffixes `a` and `b`.
+    pub fn specific_key(&self, key: &str, suffixes: &[&str]) -> String {
+        let mut spellings = (1..=suffixes.len()).rev().map(|count| format!("{key}.{}", suffixes[..count].join(".")));
+        spellings.find(|spelling| self.raw(spelling).is_some()).unwrap_or_else(|| key.into())
+    }
+
+    /// An error about `key`, which says where and to what it was set.
+    pub fn error(&self, key: &str, problem: impl fmt::Display) -> SiteError {
+        match self.properties.get(old_names::current(key)) {
+            Some(Property { value: Some(value), place, .. }) => place.error(format!("{key} is {value:?}: {problem}")),
+            _ => Place::default().error(format!("{key} is not set: {problem}")),
+        }
+    }
+
+    /// The value, expanded but not trimmed.
+    pub fn get(&self, key: &str) -> Result<Option<String>, SiteError> {
+        let variable = |name: &str| {
+            expand::from_process(name, |name| std::env::var(name).ok()).or_else(|| self.raw(name).map(String::from))
+        };
+        self.raw(key).map(|raw| expand::expand(raw, variable).map_err(|problem| self.error(key, problem))).transpose()
+    }
+
+    /// The trimmed value, as `parse` reads it.
+    pub fn parsed<T, E: fmt::Display>(
+        &self,
+        key: &str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, SiteError> {
+        self.get(key)?.map(|text| parse(text.trim()).map_err(|problem| self.error(key, problem))).transpose()
+    }
+
+    /// The trimmed value, unless nothing is left of it.
+    pub fn text(&self, key: &str) -> Result<Option<String>, SiteError> {
+        Ok(self.get(key)?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    /// A whole number, in decimal or as `0x1f`.
+    pub fn integer<T: TryFrom<i64>>(&self, key: &str) -> Result<Option<T>, SiteError> {
+        self.parsed(key, value::integer)
+    }
+
+    /// A number of bytes, such as `128m`.
+    pub fn size<T: TryFrom<i64>>(&self, key: &str) -> Result<Option<T>, SiteError> {
+        self.parsed(key, value::size)
+    }
+
+    /// A time, such as `30s`. A bare number counts in `unit`, and may have a fraction.
+    pub fn duration(&self, key: &str, unit: Duration) -> Result<Option<Duration>, SiteError> {
+        self.parsed(key, |text| value::duration(text, unit))
+    }
+
+    /// `true` or `false`, in any case. As in Hadoop, anything else earns a warning and counts as not set.
+    pub fn boolean(&self, key: &str) -> Result<Option<bool>, SiteError> {
+        let Some(text) = self.text(key)? else { return Ok(None) };
+        let verdict = text.to_ascii_lowercase().parse().ok();
+        if verdict.is_none() {
+            tracing::warn!("{}", self.error(key, "expected true or false, so the default applies"));
+        }
+        Ok(verdict)
+    }
+
+    /// The items between commas and line ends. Empty for a key that is not set.
+    pub fn list(&self, key: &str) -> Result<Vec<String>, SiteError> {
+        Ok(value::list(&self.get(key)?.unwrap_or_default()).map(String::from).collect())
+    }
+
+    /// A list of local directories, each spelt like `/a`, `file:///a` or `[DISK]/a`.
+    pub fn directories(&self, key: &str) -> Result<Vec<PathBuf>, SiteError> {
+        Ok(self.parsed(key, |text| value::list(text).map(value::directory).collect())?.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests;
