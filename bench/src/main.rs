@@ -1,1 +1,98 @@
-fn main() {}
+//! Runs Trimaran and Apache HDFS in turn under the same workloads, and prints how they compare.
+
+mod jvm;
+mod report;
+mod row;
+mod rows;
+mod sample;
+mod schedule;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use trimaran_tests::{Setup, System, programs};
+
+use crate::schedule::Schedule;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What the JIT compilers of HDFS and of the Java client get, however few rows are chosen.
+const JIT_WARM_UP: Duration = Duration::from_secs(30);
+
+#[derive(Parser)]
+#[command(about = "Runs Trimaran and Apache HDFS in turn under the same workloads, and prints a Markdown table")]
+struct Flags {
+    /// Run the rows whose names contain any of these [default: all]
+    rows: Vec<String>,
+    /// Print the names of the chosen rows, and stop
+    #[arg(long)]
+    list: bool,
+    /// Run one system only
+    #[arg(long)]
+    only: Option<Choice>,
+    /// One run of each row and no warm-up, for profiling
+    #[arg(long, conflicts_with = "runs")]
+    quick: bool,
+    /// How long each timed run lasts
+    #[arg(long, default_value = "1.5", value_parser = parse_seconds)]
+    seconds: Duration,
+    /// Runs of each row, of which the median is shown
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Measure this `trimaran` instead of building one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// A setting for both systems
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Choice {
+    Trimaran,
+    Hdfs,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+// One thread, so that the driver takes at most one core from the servers and pays for no hand-offs.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let flags = Flags::parse();
+    let mut rows = rows::all();
+    rows.retain(|row| flags.rows.is_empty() || flags.rows.iter().any(|part| row.name.contains(part)));
+    ensure!(!rows.is_empty(), "no row's name contains any of {:?}: see --list", flags.rows);
+    if flags.list {
+        rows.iter().for_each(|row| println!("{}", row.name));
+        return Ok(());
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("This is not a release build, so its figures mean nothing.");
+    }
+
+    let schedule = Schedule {
+        duration: flags.seconds,
+        runs: if flags.quick { 1 } else { flags.runs },
+        warm_up: (!flags.quick).then_some(JIT_WARM_UP),
+    };
+    let with_flags = |setup| flags.set.iter().fold(setup, |setup: Setup, setting| setup.set(setting));
+    let (mut trimaran, mut hdfs) = (None, None);
+    if flags.only != Some(Choice::Hdfs) {
+        let binary = flags.binary.clone().map_or_else(|| programs::build_trimaran(&[]), Ok)?;
+        trimaran = Some(schedule.measure(System::Trimaran(binary), with_flags(Setup::default()), &rows).await?);
+    }
+    if flags.only != Some(Choice::Trimaran) {
+        let durable = Setup::default().set("dfs.datanode.synconclose=true");
+        hdfs = Some(schedule.measure(System::Hdfs, with_flags(durable), &rows).await?);
+    }
+
+    print!("{}", report::table(&rows, trimaran.as_deref(), hdfs.as_deref()));
+    let failures = trimaran.iter().chain(&hdfs).flatten().filter(|outcome| outcome.is_err()).count();
+    ensure!(failures == 0, "{failures} measurements failed");
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! A row of the table: a workload, what it counts, and what Trimaran has to reach.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+use trimaran_tests::Cluster;
+use trimaran_tests::light::Client;
+
+use crate::jvm::Jvm;
+use crate::sample::Sample;
+
+/// What a workload is given for one run.
+pub struct Run<'a> {
+    pub cluster: &'a Cluster,
+    pub leader: &'static str,
+    pub jvm: &'a Jvm,
+    /// An empty directory, deleted after the run.
+    pub dir: String,
+    pub duration: Duration,
+}
+
+impl Run<'_> {
+    /// A light client that stays with the leader, so that an election fails the row.
+    pub fn client(&self) -> Result<Client> {
+        self.cluster.client_of(self.leader)
+    }
+}
+
+/// The figure that a row compares.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Figure {
+    OpsPerSecond,
+    MibPerSecond,
+    MedianWait,
+    LongestWait,
+}
+
+#[derive(Clone, Copy)]
+pub enum Floor {
+    /// At least this many times as good as HDFS.
+    Ratio(f64),
+    /// A wait shorter than this, whatever HDFS does.
+    Under(Duration),
+}
+
+trait Workload {
+    fn run<'a>(&'a self, run: &'a Run<'a>) -> LocalBoxFuture<'a, Result<Sample>>;
+}
+
+impl<F: AsyncFn(&Run<'_>) -> Result<Sample>> Workload for F {
+    fn run<'a>(&'a self, run: &'a Run<'a>) -> LocalBoxFuture<'a, Result<Sample>> {
+        Box::pin(self(run))
+    }
+}
+
+pub struct Row {
+    pub name: String,
+    pub figure: Figure,
+    pub floor: Option<Floor>,
+    /// Too slow to set up for more than one run, which comes after all other rows.
+    pub once: bool,
+    workload: Box<dyn Workload>,
+}
+
+impl Row {
+    pub fn new(name: impl Into<String>, workload: impl AsyncFn(&Run<'_>) -> Result<Sample> + 'static) -> Self {
+        Self { name: name.into(), figure: Figure::OpsPerSecond, floor: None, once: false, workload: Box::new(workload) }
+    }
+
+    pub fn figure(self, figure: Figure) -> Self {
+        Self { figure, ..self }
+    }
+
+    pub fn floor(self, floor: Floor) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
+    pub async fn run(&self, run: &Run<'_>) -> Result<Sample> {
+        self.workload.run(run).await
+    }
+}

@@ -1,0 +1,14 @@
+//! The workloads. Each file starts with its rows, so a new workload touches only that file.
+
+mod callers;
+mod java;
+mod light;
+mod shell;
+mod start_up;
+mod tree;
+
+use crate::row::Row;
+
+pub fn all() -> Vec<Row> {
+    [light::rows(), java::rows(), shell::rows(), start_up::rows(), tree::rows()].into_iter().flatten().collect()
+}

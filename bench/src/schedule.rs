@@ -1,0 +1,122 @@
+//! The order of runs on one system.
+//!
+//! Each pass runs every row once. A row's runs are thus spread out, and one checkpoint or garbage
+//! collection cannot spoil its median.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::{sleep, timeout};
+use trimaran_tests::light::calls;
+use trimaran_tests::{Cluster, Setup, System};
+
+use crate::jvm::Jvm;
+use crate::row::{Row, Run};
+use crate::sample::Sample;
+
+/// Beyond its timed part, for the slowest set-up. A run that takes longer has hung.
+const SET_UP_PATIENCE: Duration = Duration::from_secs(900);
+/// Servers are at rest once they use less than `REST_CPU` in one `REST_PROBE`.
+const REST_PROBE: Duration = Duration::from_millis(100);
+const REST_CPU: Duration = Duration::from_millis(35);
+const REST_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Schedule {
+    pub duration: Duration,
+    pub runs: u32,
+    /// Unmeasured passes come first: one, or enough to fill this time if a JVM takes part.
+    pub warm_up: Option<Duration>,
+}
+
+impl Schedule {
+    /// The median run of each row.
+    pub async fn measure(&self, system: System, setup: Setup, rows: &[Row]) -> Result<Vec<Result<Sample>>> {
+        let is_hdfs = matches!(system, System::Hdfs);
+        let name = if is_hdfs { "HDFS" } else { "Trimaran" };
+        let cluster = Cluster::start(system, setup).await?;
+        eprintln!("{name} is running in {}", cluster.dir().display());
+        let mut bench = Bench { cluster, jvm: Jvm::default(), runs_begun: 0, duration: self.duration };
+        let mut outcomes: Vec<Result<Vec<Sample>>> = rows.iter().map(|_| Ok(Vec::new())).collect();
+
+        if let Some(warm_up) = self.warm_up.filter(|_| rows.iter().any(|row| !row.once)) {
+            let start = Instant::now();
+            loop {
+                bench.pass(&format!("{name} warm-up"), rows, false, &mut outcomes).await;
+                let has_jvm = is_hdfs || bench.jvm.is_running().await;
+                let has_work = rows.iter().zip(&outcomes).any(|(row, outcome)| !row.once && outcome.is_ok());
+                if !has_jvm || !has_work || start.elapsed() >= warm_up {
+                    break;
+                }
+            }
+            outcomes.iter_mut().flatten().for_each(Vec::clear);
+        }
+        for run in 1..=self.runs {
+            bench.pass(&format!("{name} run {run}"), rows, false, &mut outcomes).await;
+        }
+        bench.pass(name, rows, true, &mut outcomes).await;
+
+        if outcomes.iter().any(Result::is_err) {
+            eprintln!("{}", bench.cluster.log_tails());
+        }
+        Ok(rows.iter().zip(outcomes).map(|(row, samples)| Ok(median(row, samples?))).collect())
+    }
+}
+
+fn median(row: &Row, mut samples: Vec<Sample>) -> Sample {
+    samples.sort_by(|a, b| a.value(row.figure).total_cmp(&b.value(row.figure)));
+    samples.swap_remove(samples.len() / 2)
+}
+
+struct Bench {
+    cluster: Cluster,
+    jvm: Jvm,
+    runs_begun: u32,
+    duration: Duration,
+}
+
+impl Bench {
+    /// Adds a sample to each row that has not failed, among those that run `once` or those that do not.
+    async fn pass(&mut self, label: &str, rows: &[Row], once: bool, outcomes: &mut [Result<Vec<Sample>>]) {
+        for (row, outcome) in rows.iter().zip(outcomes).filter(|(row, _)| row.once == once) {
+            let Ok(samples) = outcome else { continue };
+            match self.run(row).await {
+                Ok(sample) => {
+                    eprintln!("{label}: {}: {}", row.name, crate::report::value(row.figure, &sample));
+                    samples.push(sample);
+                }
+                Err(error) => {
+                    eprintln!("{label}: {}: FAILED: {error:#}", row.name);
+                    *outcome = Err(error);
+                }
+            }
+        }
+    }
+
+    async fn run(&mut self, row: &Row) -> Result<Sample> {
+        self.runs_begun += 1;
+        let dir = format!("/bench/{}", self.runs_begun);
+        let mut janitor = self.cluster.client()?;
+        janitor.affirm(&calls::mkdirs(&dir)).await?;
+        self.rest().await;
+        let leader = self.cluster.leader().await?;
+        let run = Run { cluster: &self.cluster, leader, jvm: &self.jvm, dir, duration: self.duration };
+        let sample = timeout(self.duration + SET_UP_PATIENCE, row.run(&run)).await.context("the run hung")??;
+        ensure!(sample.units > 0, "the run did nothing");
+        let casualties = self.cluster.casualties();
+        ensure!(casualties.is_empty(), "{casualties:?} died");
+        janitor.affirm(&calls::delete(&run.dir)).await?;
+        Ok(sample)
+    }
+
+    /// Lets the servers finish clearing up after one run, so that the next is not charged for it.
+    async fn rest(&self) {
+        let start = Instant::now();
+        while start.elapsed() < REST_PATIENCE {
+            let before = self.cluster.cpu();
+            sleep(REST_PROBE).await;
+            if self.cluster.cpu().saturating_sub(before) < REST_CPU {
+                break;
+            }
+        }
+    }
+}
