@@ -1,0 +1,61 @@
+//! The RPC port, where a reader asks how much of an open block it may read.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use trimaran_proto::api::Origin;
+use trimaran_proto::hadoop::{self, BlockRequest, NumberReply};
+use trimaran_proto::rpc::{Invocation, Responder, RpcHandler, serve_connection};
+use trimaran_proto::{ClusterId, FsError, refusal};
+
+use crate::error::ReplicaError;
+use crate::volume::{Pool, Volume};
+
+pub struct ClientCalls {
+    pool: Pool,
+    volume: Arc<Volume>,
+}
+
+impl ClientCalls {
+    pub fn new(cluster: ClusterId, volume: Arc<Volume>) -> Self {
+        Self { pool: Pool::of(cluster), volume }
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
+        serve_connection(socket, peer, &*self).await;
+    }
+}
+
+impl RpcHandler for ClientCalls {
+    type Session = ();
+
+    async fn admit(&self, _: Origin) -> Result<(), FsError> {
+        Ok(())
+    }
+
+    fn call(&self, (): &(), invocation: Invocation<'_>, responder: Responder) {
+        if invocation.protocol != hadoop::CLIENT_DATANODE_PROTOCOL {
+            return responder.no_such_protocol(invocation.protocol);
+        }
+        if invocation.method != "getReplicaVisibleLength" {
+            return responder.refuse(&refusal!(
+                Unsupported,
+                "Trimaran's datanodes do not support {}",
+                invocation.method
+            ));
+        }
+        let block = match invocation.body::<BlockRequest>() {
+            Ok(request) => self.pool.block(&request.block),
+            Err(error) => return responder.refuse(&error),
+        };
+        let volume = self.volume.clone();
+        tokio::spawn(async move {
+            match async { volume.snapshot(block?).await }.await {
+                Ok(snapshot) => responder.reply(&NumberReply { number: snapshot.visible }, None),
+                Err(error @ ReplicaError::NotFound(_)) => responder.refuse(&refusal!(ReplicaNotFound, "{error}")),
+                Err(error) => responder.refuse(&refusal!(Io, "{error}")),
+            }
+        });
+    }
+}

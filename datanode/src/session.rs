@@ -1,0 +1,240 @@
+//! The sessions with the namenodes: heartbeats to all, reports to the leader, and its orders.
+//!
+//! Invariant: an order is carried out only after its term is stored as the highest seen.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+use tonic::transport::Endpoint;
+use trimaran_proto::datanode::sessions_client::SessionsClient;
+use trimaran_proto::datanode::{
+    Deletions, FromDatanode, Heartbeat, RecoveryAnswer, RecoveryOrder, ReplicaReport, ReplicaReports, ToDatanode,
+    from_datanode, recovery_answer, to_datanode,
+};
+use trimaran_proto::{ClusterId, api};
+
+use crate::error::IndexError;
+use crate::stream::Streams;
+use crate::volume::Volume;
+
+/// Short, so that a restarted namenode hears from its datanodes at once; spread, so not all together.
+const RECONNECT_MILLIS: std::ops::Range<u64> = 50..200;
+const REPORTS_PER_MESSAGE_MAX: usize = 1000;
+/// A leader that has not committed reports after this long gets them again.
+const REPORT_PATIENCE: Duration = Duration::from_secs(5);
+/// Beyond each of these, the session waits before it takes on more.
+const UNSENT_MESSAGES_MAX: usize = 64;
+const DELETION_ORDERS_MAX: usize = 64;
+const RECOVERIES_MAX: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+enum Ending {
+    #[error("cannot connect: {0:?}")]
+    Connect(#[from] tonic::transport::Error),
+    #[error("{:?}: {:?}", .0.code(), .0.message())]
+    Status(#[from] tonic::Status),
+    #[error("the namenode closed the session")]
+    Closed,
+    #[error(transparent)]
+    Index(#[from] IndexError),
+}
+
+pub struct Sessions {
+    cluster: ClusterId,
+    datanode: api::Datanode,
+    volume: Arc<Volume>,
+    streams: Arc<Streams>,
+    heartbeat_interval: Duration,
+    /// Touched when deletions are done, to bring the next heartbeats forward.
+    deleted: watch::Sender<()>,
+    recoveries: Arc<Semaphore>,
+}
+
+/// What one namenode has said about itself and about our reports.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Standing {
+    /// The term in which it leads, if it does.
+    leads_in: Option<u64>,
+    committed: u64,
+}
+
+#[derive(Clone)]
+struct Outbox(mpsc::Sender<FromDatanode>);
+
+impl Outbox {
+    async fn send(&self, kind: from_datanode::Kind) -> Result<(), Ending> {
+        self.0.send(FromDatanode { kind: Some(kind) }).await.map_err(|_| Ending::Closed)
+    }
+}
+
+impl Sessions {
+    pub fn new(
+        cluster: ClusterId,
+        datanode: api::Datanode,
+        volume: Arc<Volume>,
+        streams: Arc<Streams>,
+        heartbeat_interval: Duration,
+    ) -> Arc<Self> {
+        let (deleted, recoveries) = (watch::Sender::new(()), Arc::new(Semaphore::new(RECOVERIES_MAX)));
+        Arc::new(Self { cluster, datanode, volume, streams, heartbeat_interval, deleted, recoveries })
+    }
+
+    /// The sessions last until the result is dropped.
+    pub fn start(self: Arc<Self>, namenodes: Vec<Endpoint>) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        let (deletions, queue) = mpsc::channel(DELETION_ORDERS_MAX);
+        for namenode in namenodes {
+            tasks.spawn(self.clone().stay_joined(namenode, deletions.clone()));
+        }
+        tasks.spawn(self.delete(queue));
+        tasks
+    }
+
+    async fn stay_joined(self: Arc<Self>, namenode: Endpoint, deletions: mpsc::Sender<Deletions>) {
+        let mut complaint = String::new();
+        loop {
+            let Err(ending) = self.session(&namenode, &deletions, &mut complaint).await;
+            // Ten attempts a second must not fill the log.
+            let reason = ending.to_string();
+            if reason != complaint {
+                tracing::warn!(namenode = %namenode.uri(), %reason, "no session with a namenode; trying again");
+                complaint = reason;
+            }
+            sleep(Duration::from_millis(fastrand::u64(RECONNECT_MILLIS))).await;
+        }
+    }
+
+    async fn session(
+        &self,
+        namenode: &Endpoint,
+        deletions: &mpsc::Sender<Deletions>,
+        complaint: &mut String,
+    ) -> Result<Infallible, Ending> {
+        let mut client = SessionsClient::new(namenode.connect().await?);
+        let (outbox, unsent) = mpsc::channel(UNSENT_MESSAGES_MAX);
+        let (outbox, standing) = (Outbox(outbox), watch::Sender::new(Standing::default()));
+        let obey = async {
+            let orders = client.join(ReceiverStream::new(unsent)).await?.into_inner();
+            tracing::info!(namenode = %namenode.uri(), "joined a namenode");
+            complaint.clear();
+            self.obey(orders, &standing, deletions, &outbox).await
+        };
+        tokio::select! {
+            biased;
+            ending = obey => ending,
+            ending = self.beat(&outbox) => ending,
+            ending = self.report(standing.subscribe(), &outbox) => ending,
+        }
+    }
+
+    /// Reads only memory, so that a stuck disk does not silence the datanode.
+    async fn beat(&self, outbox: &Outbox) -> Result<Infallible, Ending> {
+        let mut deleted = self.deleted.subscribe();
+        loop {
+            let heartbeat = Heartbeat {
+                cluster: self.cluster,
+                datanode: self.datanode.clone(),
+                volumes: vec![self.volume.status()],
+                streams: self.streams.in_progress(),
+            };
+            outbox.send(from_datanode::Kind::Heartbeat(heartbeat)).await?;
+            let _ = timeout(self.heartbeat_interval, deleted.changed()).await;
+        }
+    }
+
+    async fn report(&self, mut standing: watch::Receiver<Standing>, outbox: &Outbox) -> Result<Infallible, Ending> {
+        let reports = self.volume.reports();
+        let mut added = reports.subscribe();
+        // Each message's sequence number, the position it reaches in the queue, and when it was sent.
+        let mut in_flight = VecDeque::<(u64, u64, Instant)>::new();
+        let (mut sequence, mut position, mut term) = (0, 0, None);
+        loop {
+            let Standing { leads_in, committed } = *standing.borrow_and_update();
+            while let Some(&(_, reached, _)) = in_flight.front().filter(|message| message.0 <= committed) {
+                reports.retire_through(reached);
+                in_flight.pop_front();
+            }
+            if leads_in != term || in_flight.front().is_some_and(|message| message.2.elapsed() >= REPORT_PATIENCE) {
+                (term, position) = (leads_in, 0);
+                in_flight.clear();
+            }
+            if term.is_some()
+                && let Some((blocks, reached)) = reports.after(position, REPORTS_PER_MESSAGE_MAX)
+            {
+                (sequence, position) = (sequence + 1, reached);
+                in_flight.push_back((sequence, position, Instant::now()));
+                let replicas =
+                    blocks.into_iter().map(|block| ReplicaReport { volume: self.volume.id(), block }).collect();
+                outbox.send(from_datanode::Kind::Reports(ReplicaReports { sequence, replicas })).await?;
+                continue;
+            }
+            tokio::select! {
+                _ = standing.changed() => {}
+                _ = added.changed(), if term.is_some() => {}
+                () = sleep(REPORT_PATIENCE), if !in_flight.is_empty() => {}
+            }
+        }
+    }
+
+    async fn obey(
+        &self,
+        mut orders: Streaming<ToDatanode>,
+        standing: &watch::Sender<Standing>,
+        deletions: &mpsc::Sender<Deletions>,
+        outbox: &Outbox,
+    ) -> Result<Infallible, Ending> {
+        loop {
+            let ToDatanode { term, kind } = orders.message().await?.ok_or(Ending::Closed)?;
+            let current = self.volume.witness_term(term).await?;
+            match kind {
+                // Reports are facts: a deposed leader cannot commit them, and they do it no harm.
+                Some(to_datanode::Kind::Leading(leads)) => {
+                    standing.send_modify(|now| now.leads_in = leads.then_some(term))
+                }
+                Some(to_datanode::Kind::ReportsCommitted(sequence)) => {
+                    standing.send_modify(|now| now.committed = sequence)
+                }
+                Some(_) if !current => tracing::warn!(term, "ignoring an order from a deposed leader"),
+                Some(to_datanode::Kind::Deletions(order)) => deletions.send(order).await.map_err(|_| Ending::Closed)?,
+                Some(to_datanode::Kind::Recovery(order)) => {
+                    let permit = self.recoveries.clone().acquire_owned().await;
+                    let (volume, outbox) = (self.volume.clone(), outbox.clone());
+                    tokio::spawn(async move {
+                        let _ = outbox.send(from_datanode::Kind::Recovery(recover(&volume, order).await)).await;
+                        drop(permit);
+                    });
+                }
+                None => tracing::warn!("ignoring an order that this release does not know"),
+            }
+        }
+    }
+
+    async fn delete(self: Arc<Self>, mut queue: mpsc::Receiver<Deletions>) {
+        while let Some(order) = queue.recv().await {
+            match self.volume.delete(order).await {
+                Ok(true) => self.deleted.send_replace(()),
+                Ok(false) => {}
+                Err(error) => tracing::error!(%error, "cannot delete replicas"),
+            }
+        }
+    }
+}
+
+async fn recover(volume: &Arc<Volume>, order: RecoveryOrder) -> RecoveryAnswer {
+    let RecoveryOrder { tag, block, recovery_id, finalize_at } = order;
+    let outcome = volume.recover(block, recovery_id, finalize_at).await;
+    tracing::info!(%block, %recovery_id, ?finalize_at, ?outcome, "block recovery");
+    let kind = match outcome {
+        Ok(Some(replica)) => recovery_answer::Kind::Replica(replica),
+        Ok(None) => recovery_answer::Kind::Absent(api::Nothing {}),
+        Err(error) => recovery_answer::Kind::Failure(error.to_string()),
+    };
+    RecoveryAnswer { tag, kind: Some(kind) }
+}

@@ -1,0 +1,138 @@
+//! The transfer port: a connection carries one operation after another.
+
+mod block_checksum;
+mod context;
+mod copy;
+mod read;
+mod receiver;
+mod write;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use trimaran_proto::ClusterId;
+use trimaran_proto::transfer::wire::ReadBlock;
+use trimaran_proto::transfer::{Connection, Operation, TransferError};
+
+use self::context::{Context, Failure};
+use self::read::Reading;
+use crate::config::Settings;
+use crate::threads::on_own_thread;
+use crate::volume::Volume;
+
+/// Hadoop's clients keep an idle connection for three seconds.
+const IDLE_TIME_MAX: Duration = Duration::from_secs(4);
+
+pub struct Streams(Arc<Context>);
+
+impl Streams {
+    pub fn new(cluster: ClusterId, volume: Arc<Volume>, settings: Settings) -> Self {
+        Self(Arc::new(Context::new(cluster, volume, settings)))
+    }
+
+    pub fn in_progress(&self) -> u32 {
+        self.0.in_progress()
+    }
+
+    /// Keeps closing idle connections to other datanodes.
+    pub async fn tidy(&self) {
+        loop {
+            tokio::time::sleep(IDLE_TIME_MAX).await;
+            self.0.dialer.close_expired();
+        }
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
+        match converse(&self.0, Connection::new(socket, self.0.settings.socket_timeout)).await {
+            // Readers hang up whenever they seek, and idle connections are left to expire.
+            Failure::Peer(TransferError::Closed | TransferError::TimedOut | TransferError::Io(_)) => {}
+            failure => tracing::warn!(%peer, %failure, "a block transfer failed"),
+        }
+    }
+}
+
+async fn converse(context: &Arc<Context>, mut connection: Connection) -> Failure {
+    let mut operation = next_operation(&mut connection, context.settings.socket_timeout).await;
+    loop {
+        let outcome = match operation {
+            Ok(operation) => perform(context, connection, operation).await,
+            Err(failure) => Err(failure),
+        };
+        match outcome {
+            Ok(next) => (connection, operation) = next,
+            Err(failure) => return failure,
+        }
+    }
+}
+
+async fn next_operation(connection: &mut Connection, wait: Duration) -> Result<Operation, Failure> {
+    connection.inbound.shrink();
+    connection.set_patience(wait);
+    match timeout(wait, connection.inbound.operation()).await.map_err(TransferError::from)? {
+        Err(error @ (TransferError::Protocol(_) | TransferError::Unsupported(_))) => {
+            Err(Failure::from(error).answer(connection).await)
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+/// Carries out `operation`, and reads the one after it.
+async fn perform(
+    context: &Arc<Context>,
+    mut connection: Connection,
+    operation: Operation,
+) -> Result<(Connection, Result<Operation, Failure>), Failure> {
+    connection.set_patience(context.settings.socket_timeout);
+    match operation {
+        Operation::Write(request) => connection = write::serve(context, connection, request).await?,
+        Operation::Read(request) => {
+            let reading = prepare_read(context, &mut connection, &request).await?;
+            if reading.blocks() {
+                let context = context.clone();
+                let reads = async move |connection: &mut Connection| keep_reading(&context, connection, reading).await;
+                return on_own_thread(connection, reads).await.map_err(Failure::Thread);
+            }
+            reading.send(context, &mut connection).await?;
+        }
+        Operation::Checksum(request) => {
+            let outcome = block_checksum::serve(context, request).await;
+            Failure::respond(outcome, &mut connection).await?;
+        }
+        Operation::Transfer(request) => {
+            let context = context.clone();
+            let copy = async move |connection: &mut Connection| {
+                Failure::respond(copy::serve(&context, request).await, connection).await
+            };
+            let outcome;
+            (connection, outcome) = on_own_thread(connection, copy).await.map_err(Failure::Thread)?;
+            outcome?;
+        }
+    }
+    let next = next_operation(&mut connection, IDLE_TIME_MAX).await;
+    Ok((connection, next))
+}
+
+async fn prepare_read(context: &Context, connection: &mut Connection, request: &ReadBlock) -> Result<Reading, Failure> {
+    match Reading::prepare(context, request).await {
+        Ok(reading) => Ok(reading),
+        Err(error) => Err(Failure::from(error).answer(connection).await),
+    }
+}
+
+/// A connection that has read a file keeps its thread for as long as it goes on reading.
+async fn keep_reading(
+    context: &Context,
+    connection: &mut Connection,
+    mut reading: Reading,
+) -> Result<Operation, Failure> {
+    loop {
+        reading.send(context, connection).await?;
+        match next_operation(connection, IDLE_TIME_MAX).await? {
+            Operation::Read(request) => reading = prepare_read(context, connection, &request).await?,
+            other => return Ok(other),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What the index holds about one replica.
+
+use bytes::{Buf, BufMut};
+use trimaran_proto::checksum::{Checksum, Crc};
+use trimaran_proto::transfer::wire::Chunking;
+use trimaran_proto::{BlockId, GenStamp, api};
+
+use crate::error::ReplicaError;
+
+const VERSION: u8 = 1;
+const ENCODED_BYTES: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Stored only to keep a recovery id, which shuts writers out.
+    Absent = 0,
+    BeingWritten = 1,
+    /// Was being written when the process stopped or the disk failed.
+    Interrupted = 2,
+    Finalized = 3,
+    /// Is arriving from another datanode, and is neither read nor recovered.
+    Copying = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub state: State,
+    pub stamp: GenStamp,
+    /// The highest block recovery seen.
+    pub recovery_id: GenStamp,
+    pub length: u64,
+    /// The CRC of the last chunk if that is partial, else 0. It overrules the stored checksums,
+    /// whose last one changes as the chunk grows.
+    pub tail_crc: u32,
+    /// Never NULL.
+    pub checksum: Checksum,
+    pub in_file: bool,
+    /// How many extents the index holds: all of a small replica, or what a file has yet to sync.
+    pub extents: u32,
+}
+
+impl Record {
+    pub const ABSENT: Self = Self {
+        state: State::Absent,
+        stamp: GenStamp(0),
+        recovery_id: GenStamp(0),
+        length: 0,
+        tail_crc: 0,
+        checksum: Checksum::DEFAULT,
+        in_file: false,
+        extents: 0,
+    };
+
+    pub fn exists(&self) -> bool {
+        !matches!(self.state, State::Absent | State::Copying)
+    }
+
+    /// Whether a block recovery has begun here and not finished.
+    pub fn is_fenced(&self) -> bool {
+        self.recovery_id > self.stamp
+    }
+
+    /// Whether bytes may be added without the index hearing of it.
+    pub fn is_growing(&self) -> bool {
+        self.state == State::BeingWritten && !self.is_fenced()
+    }
+
+    pub fn crc(&self) -> Crc {
+        self.checksum.crc().unwrap_or(Crc::Crc32c)
+    }
+
+    pub fn block(&self, id: BlockId) -> api::Block {
+        api::Block { id, stamp: self.stamp, length: self.length }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let chunking = Chunking::from(self.checksum);
+        let mut bytes = Vec::with_capacity(ENCODED_BYTES);
+        bytes.put_slice(&[VERSION, self.state as u8, self.in_file.into(), chunking.kind as u8]);
+        bytes.put_u32(chunking.chunk_bytes);
+        bytes.put_u64(self.stamp.0);
+        bytes.put_u64(self.recovery_id.0);
+        bytes.put_u64(self.length);
+        bytes.put_u32(self.tail_crc);
+        bytes.put_u32(self.extents);
+        bytes
+    }
+
+    pub fn decode(mut bytes: &[u8]) -> Result<Self, ReplicaError> {
+        let unreadable = || ReplicaError::Damaged("its record cannot be read".into());
+        if bytes.len() != ENCODED_BYTES || bytes.get_u8() != VERSION {
+            return Err(unreadable());
+        }
+        let states = [State::Absent, State::BeingWritten, State::Interrupted, State::Finalized, State::Copying];
+        Ok(Self {
+            state: *states.get(usize::from(bytes.get_u8())).ok_or_else(unreadable)?,
+            in_file: bytes.get_u8() != 0,
+            checksum: Chunking { kind: bytes.get_u8().into(), chunk_bytes: bytes.get_u32() }.try_into()?,
+            stamp: GenStamp(bytes.get_u64()),
+            recovery_id: GenStamp(bytes.get_u64()),
+            length: bytes.get_u64(),
+            tail_crc: bytes.get_u32(),
+            extents: bytes.get_u32(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_its_documented_bytes() {
+        let record = Record {
+            state: State::Finalized,
+            stamp: GenStamp(5),
+            recovery_id: GenStamp(6),
+            length: 7,
+            tail_crc: 8,
+            in_file: true,
+            extents: 9,
+            ..Record::ABSENT
+        };
+        let bytes =
+            b"\x01\x03\x01\x02\0\0\x02\0\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x06\0\0\0\0\0\0\0\x07\0\0\0\x08\0\0\0\x09";
+        assert_eq!(record.encode(), bytes);
+        assert_eq!(Record::decode(bytes).unwrap(), record);
+        assert!(Record::decode(&bytes[1..]).is_err());
+    }
+}
