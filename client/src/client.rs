@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use trimaran_proto::api::{NamenodeStatus, Nothing, Request, reply, request};
+use trimaran_proto::ClusterId;
+use trimaran_proto::api::{NamenodeStatus, Nothing, Request, ServerDefaults, query, reply, request};
+use trimaran_proto::transfer::Dialer;
 
 use crate::namenodes::Namenodes;
 use crate::{ClientConfig, Error, Result, SiteConfig};
@@ -27,12 +29,15 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     config: ClientConfig,
     namenodes: Namenodes,
+    dialer: Dialer,
+    cluster: OnceLock<ClusterId>,
 }
 
 impl Client {
     /// A client with exactly this configuration.
     pub fn new(config: ClientConfig) -> Self {
-        Self(Arc::new(Shared { namenodes: Namenodes::new(&config), config }))
+        let (namenodes, dialer) = (Namenodes::new(&config), Dialer::new(config.datanode_timeout));
+        Self(Arc::new(Shared { config, namenodes, dialer, cluster: OnceLock::new() }))
     }
 
     /// A client of the default cluster in the site files under `dir`.
@@ -64,6 +69,25 @@ impl Client {
     /// How the namenode with this index sees itself and the cluster.
     pub async fn describe_namenode(&self, index: usize) -> Result<NamenodeStatus> {
         expect_reply!(self.call_namenode(index, request::Kind::DescribeNamenode(Nothing {})).await?, Namenode)
+    }
+
+    /// The cluster's id and its defaults for new files.
+    pub async fn server_defaults(&self) -> Result<ServerDefaults> {
+        expect_reply!(self.call(query::Kind::ServerDefaults(Nothing {})).await?, Defaults)
+    }
+
+    /// Datanodes know a block by this id as well as its own.
+    pub(crate) async fn cluster(&self) -> Result<ClusterId> {
+        if let Some(cluster) = self.0.cluster.get() {
+            return Ok(*cluster);
+        }
+        // Callers ask side by side: in a queue, their deadlines would add up.
+        let cluster = self.server_defaults().await?.cluster;
+        Ok(*self.0.cluster.get_or_init(|| cluster))
+    }
+
+    pub(crate) fn dialer(&self) -> &Dialer {
+        &self.0.dialer
     }
 }
 

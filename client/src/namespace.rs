@@ -114,11 +114,6 @@ impl Client {
         expect_reply!(self.call(query::Kind::ContentSummary(path.clone())).await?, Summary)
     }
 
-    /// The cluster's id and its defaults for new files.
-    pub async fn server_defaults(&self) -> Result<api::ServerDefaults> {
-        expect_reply!(self.call(query::Kind::ServerDefaults(api::Nothing {})).await?, Defaults)
-    }
-
     /// `/user/NAME`, where relative paths start.
     pub fn home(&self) -> Result<FsPath> {
         Ok(FsPath::parse(&format!("/user/{}", self.config().user))?)

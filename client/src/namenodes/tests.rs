@@ -43,7 +43,12 @@ impl namenode_server::Namenode for Scripted {
                 Script::HangUp => return Err(Status::unavailable("hung up")),
                 Script::Freeze => return Ok(None),
             };
-            let answer = |call: &Call| Answer { tag: call.tag, outcome: result.clone().into(), leader: leader.clone() };
+            let answer = |call: &Call| Answer {
+                tag: call.tag,
+                outcome: result.clone().into(),
+                leader: leader.clone(),
+                ..Answer::default()
+            };
             Ok(Some(Answers { answers: calls.iter().map(answer).collect() }))
         });
         Ok(Response::new(answers.filter_map(|answers| async { answers.transpose() }).boxed()))
