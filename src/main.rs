@@ -1,1 +1,72 @@
-fn main() {}
+//! The `trimaran` command.
+
+mod daemon;
+mod dev;
+mod fs;
+mod process;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A distributed file system that stock HDFS clients use unchanged
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a whole cluster on this machine, until interrupted
+    Dev(dev::Args),
+    /// Work with files, as `hdfs dfs` does
+    #[command(subcommand)]
+    Fs(fs::Command),
+    /// Run one namenode of a formatted cluster
+    #[command(hide = true)]
+    Namenode(daemon::Args),
+    /// Run one datanode
+    #[command(hide = true)]
+    Datanode(daemon::Args),
+}
+
+fn main() -> ExitCode {
+    let arguments = fs::accept_hadoop_spelling(std::env::args_os().collect());
+    let is_fs = arguments.get(1).is_some_and(|word| word == "fs");
+    let command = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command,
+        Err(error) if is_fs && error.use_stderr() => {
+            let _ = error.print();
+            return ExitCode::from(fs::USAGE_EXIT_CODE);
+        }
+        Err(error) => error.exit(),
+    };
+    process::exit_on_panic();
+    process::start_logging();
+    let result = match command {
+        Command::Dev(args) => dev::run(args),
+        Command::Fs(command) => return fs::run(command),
+        Command::Namenode(args) => daemon::run_namenode(&args),
+        Command::Datanode(args) => daemon::run_datanode(&args),
+    };
+    if let Err(error) = result {
+        process::complain(format_args!("trimaran: {}", process::explain(&error)));
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_flags_do_not_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,48 @@
+//! Running a namenode or a datanode from its site files.
+
+pub mod datanode;
+pub mod keys;
+pub mod namenode;
+pub mod pid_file;
+mod security;
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use trimaran_client::SiteConfig;
+
+use crate::process;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory of this node's site files
+    #[arg(long, env = "HADOOP_CONF_DIR", value_name = "DIR")]
+    conf: PathBuf,
+    /// Write the process id here, and refuse to start while another process holds the file
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+}
+
+pub fn run_namenode(args: &Args) -> Result<()> {
+    serve(args, async |site| Ok(trimaran_meta::run(namenode::config(&site)?).await?))
+}
+
+pub fn run_datanode(args: &Args) -> Result<()> {
+    serve(args, async |site| Ok(trimaran_datanode::run(datanode::config(&site)?).await?))
+}
+
+fn serve(args: &Args, node: impl AsyncFnOnce(SiteConfig) -> Result<Infallible>) -> Result<()> {
+    let pid_file = args.pid_file.as_deref().map(pid_file::claim).transpose()?;
+    // The lock must outlast everything else that the process holds.
+    std::mem::forget(pid_file);
+    let site = SiteConfig::load(&args.conf)?;
+    process::raise_open_file_limit();
+    // The other half is for the threads that apply edits, sync and compact.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).max(1);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let Err(error) = runtime.block_on(node(site));
+    // A thread that is stuck on a failed disk must not keep the process alive.
+    runtime.shutdown_background();
+    Err(error)
+}

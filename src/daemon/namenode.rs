@@ -1,0 +1,176 @@
+//! From site files to a namenode's configuration.
+
+use std::collections::HashMap;
+
+use trimaran_client::{SiteConfig, SiteError, default_authority, hadoop_user};
+use trimaran_meta::{Config, ProxyUser, Settings};
+use trimaran_proto::{FsPath, Name};
+
+use super::keys::{self, MILLISECOND, MINUTE, SECOND, positive, time_in};
+use super::security;
+
+pub fn config(site: &SiteConfig) -> Result<Config, SiteError> {
+    security::refuse_unsupported(site)?;
+    let (service, members) = (default_authority(site)?, keys::members(site)?);
+    let name = Name::from(keys::required_text(site, keys::NAMENODE_ID)?);
+    if !members.iter().any(|member| member.name == name) {
+        return Err(site.error(keys::NAMENODE_ID, format!("it is not among {}.{service}", keys::NAMENODES)));
+    }
+    let own = |key| site.specific_key(key, &[&service, &name]);
+    let dir_key = own(keys::NAMENODE_DIR);
+    let Ok([dir]) = <[_; 1]>::try_from(site.directories(&dir_key)?) else {
+        return Err(site.error(&dir_key, "expected one directory; the other namenodes hold the copies"));
+    };
+    let superuser = site.text(keys::SUPERUSER)?.map(Name::from).or_else(hadoop_user);
+    Ok(Config {
+        cluster: keys::cluster_id(site)?,
+        dir,
+        rpc_address: keys::listening_address(site, &own(keys::NAMENODE_RPC))?,
+        peer_address: keys::listening_address(site, &own(keys::NAMENODE_PEER))?,
+        superuser: superuser.ok_or_else(|| site.error(keys::SUPERUSER, "this process's user has no name"))?,
+        settings: settings(site)?,
+        name,
+        members,
+    })
+}
+
+fn settings(site: &SiteConfig) -> Result<Settings, SiteError> {
+    let default = Settings::default();
+    let count = |key, default| positive(site, key, SiteConfig::integer, default);
+    let large_count = |key, default| positive(site, key, SiteConfig::integer, default);
+    let time = |key, unit, default| positive(site, key, time_in(unit), default);
+    let time_or_zero = |key, unit, default| site.duration(key, unit).map(|time| time.unwrap_or(default));
+    let settings = Settings {
+        block_size: positive(site, "dfs.blocksize", SiteConfig::size, default.block_size)?,
+        replication: count("dfs.replication", default.replication)?,
+        replication_max: count("dfs.replication.max", default.replication_max)?,
+        block_size_min: site.size("dfs.namenode.fs-limits.min-block-size")?.unwrap_or(default.block_size_min),
+        blocks_per_file_max: large_count("dfs.namenode.fs-limits.max-blocks-per-file", default.blocks_per_file_max)?,
+        name_bytes_max: site.size("dfs.namenode.fs-limits.max-component-length")?.unwrap_or(default.name_bytes_max),
+        directory_entries_max: large_count(
+            "dfs.namenode.fs-limits.max-directory-items",
+            default.directory_entries_max,
+        )?,
+        xattrs_max: site.integer("dfs.namenode.fs-limits.max-xattrs-per-inode")?.unwrap_or(default.xattrs_max),
+        xattr_bytes_max: site.size("dfs.namenode.fs-limits.max-xattr-size")?.unwrap_or(default.xattr_bytes_max),
+        listing_entries_max: count("dfs.ls.limit", default.listing_entries_max)?,
+        permissions_enabled: site.boolean("dfs.permissions.enabled")?.unwrap_or(default.permissions_enabled),
+        supergroup: site.text("dfs.permissions.superusergroup")?.map_or(default.supergroup, Name::from),
+        static_groups: site.parsed("hadoop.user.group.static.mapping.overrides", static_groups)?.unwrap_or_default(),
+        groups_lifetime: time_or_zero("hadoop.security.groups.cache.secs", SECOND, default.groups_lifetime)?,
+        proxy_users: proxy_users(site)?,
+        protected_directories: paths(site, "fs.protected.directories")?,
+        access_time_precision: time_or_zero(
+            "dfs.namenode.accesstime.precision",
+            MILLISECOND,
+            default.access_time_precision,
+        )?,
+        trash_interval: time_or_zero("fs.trash.interval", MINUTE, default.trash_interval)?,
+        trash_checkpoint_interval: time_or_zero(
+            "fs.trash.checkpoint.interval",
+            MINUTE,
+            default.trash_checkpoint_interval,
+        )?,
+        lease_soft_limit: time("trimaran.lease-soft-limit", SECOND, default.lease_soft_limit)?,
+        lease_hard_limit: time("dfs.namenode.lease-hard-limit-sec", SECOND, default.lease_hard_limit)?,
+        datanode_stale_after: time("dfs.namenode.stale.datanode.interval", MILLISECOND, default.datanode_stale_after)?,
+        checkpoint_log_bytes: positive(
+            site,
+            "trimaran.checkpoint.log-bytes",
+            SiteConfig::size,
+            default.checkpoint_log_bytes,
+        )?,
+        checkpoint_period: time("dfs.namenode.checkpoint.period", SECOND, default.checkpoint_period)?,
+        election_timeout: time("trimaran.election-timeout", MILLISECOND, default.election_timeout)?,
+        cache_bytes: positive(site, "trimaran.namenode.cache-bytes", SiteConfig::size, default.cache_bytes)?,
+    };
+    // With either of these, no file could be created at the defaults.
+    if settings.replication > settings.replication_max {
+        let problem = format!("{} is above dfs.replication.max, {}", settings.replication, settings.replication_max);
+        return Err(site.error("dfs.replication", problem));
+    }
+    if settings.block_size < settings.block_size_min {
+        let (size, least) = (settings.block_size, settings.block_size_min);
+        return Err(
+            site.error("dfs.blocksize", format!("{size} is below dfs.namenode.fs-limits.min-block-size, {least}"))
+        );
+    }
+    Ok(settings)
+}
+
+/// `alice=staff,eng;bob=;`
+fn static_groups(text: &str) -> Result<HashMap<Name, Vec<Name>>, &'static str> {
+    let entry = |entry: &str| {
+        let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
+        if user.trim().is_empty() || groups.contains('=') {
+            return Err("expected USER=GROUP,GROUP;USER=GROUP");
+        }
+        let groups = groups.split(',').map(str::trim).filter(|group| !group.is_empty());
+        Ok((user.trim().into(), groups.map(Name::from).collect()))
+    };
+    text.split(';').filter(|entry| !entry.trim().is_empty()).map(entry).collect()
+}
+
+fn proxy_users(site: &SiteConfig) -> Result<HashMap<Name, ProxyUser>, SiteError> {
+    let mut proxies = HashMap::<Name, ProxyUser>::new();
+    for key in site.keys() {
+        let Some((name, field)) = key.strip_prefix("hadoop.proxyuser.").and_then(|rest| rest.rsplit_once('.')) else {
+            continue;
+        };
+        let proxy = proxies.entry(name.into()).or_default();
+        let list = match field {
+            "users" => &mut proxy.users,
+            "groups" => &mut proxy.groups,
+            "hosts" => &mut proxy.hosts,
+            _ => continue,
+        };
+        *list = site.list(key)?.into_iter().map(Name::from).collect();
+    }
+    Ok(proxies)
+}
+
+fn paths(site: &SiteConfig, key: &str) -> Result<Vec<FsPath>, SiteError> {
+    site.list(key)?.iter().map(|path| FsPath::parse(path).map_err(|error| site.error(key, error))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings_with(pairs: &[(&str, &str)]) -> Result<Settings, SiteError> {
+        let mut site = SiteConfig::default();
+        pairs.iter().for_each(|(key, value)| site.set(key, value));
+        settings(&site)
+    }
+
+    #[test]
+    fn reads_each_key_in_its_own_unit() {
+        let settings = settings_with(&[
+            ("dfs.block.size", "2m"),
+            ("fs.trash.checkpoint.interval", "0.05"),
+            ("dfs.namenode.accesstime.precision", "1000"),
+            ("hadoop.user.group.static.mapping.overrides", "alice=staff, eng;dr.who=;"),
+            ("hadoop.proxyuser.gate.way.groups", "staff,eng"),
+        ])
+        .unwrap();
+        assert_eq!(settings.block_size, 2 << 20);
+        assert_eq!((settings.trash_checkpoint_interval, settings.access_time_precision), (3 * SECOND, SECOND));
+        assert_eq!(settings.static_groups["alice"], ["staff".into(), "eng".into()]);
+        assert_eq!(settings.static_groups["dr.who"], []);
+        assert_eq!(settings.proxy_users["gate.way"].groups, settings.static_groups["alice"]);
+    }
+
+    #[test]
+    fn names_the_key_of_a_value_that_cannot_work() {
+        for (key, value) in [
+            ("dfs.replication", "0"),
+            ("dfs.replication", "513"),
+            ("dfs.blocksize", "1k"),
+            ("trimaran.election-timeout", "soon"),
+            ("fs.protected.directories", "relative"),
+        ] {
+            let error = settings_with(&[(key, value)]).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("{key} is {value:?}: ")), "{error}");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What every command does about logs, panics, signals and limits.
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+/// What a Rust program exits with after a panic on its main thread.
+const PANIC_EXIT_CODE: i32 = 101;
+
+/// Logs to standard error, at the levels that `RUST_LOG` names.
+pub fn start_logging() {
+    let levels = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(levels.as_deref().unwrap_or("info,openraft=warn")))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        // Reporting a log line that could not be written, as on a full disk, would panic.
+        .log_internal_errors(false)
+        .init();
+}
+
+/// A node that carried on without one of its threads or tasks could not be trusted.
+pub fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(PANIC_EXIT_CODE);
+    }));
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn complain(line: fmt::Arguments<'_>) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// An error and its causes on one line, without those that an outer message already quotes.
+pub fn explain(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}
+
+/// The usual soft limit of 1,024 is fewer than a daemon's connections, let alone its files.
+pub fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Catches SIGINT and SIGTERM from now on. The future gives the number of the first to arrive.
+pub fn interruption() -> io::Result<impl Future<Output = u8>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        let kind = tokio::select! {
+            _ = interrupt.recv() => SignalKind::interrupt(),
+            _ = terminate.recv() => SignalKind::terminate(),
+        };
+        kind.as_raw_value() as u8
+    })
+}
