@@ -20,6 +20,17 @@ const WRITE_BACK_BYTES: u64 = 2 << 20;
 /// How much is read at a time when checking an unsynced tail.
 const SCAN_BYTES: usize = 1 << 20;
 
+/// Makes every directory that a replica's files can be in, so that writers need not.
+pub fn create_dirs(blocks_dir: &Path) -> io::Result<()> {
+    create_dir_durably(blocks_dir)?;
+    (0..=u8::MAX).try_for_each(|number| fs::create_dir_all(numbered_dir(blocks_dir, number)))?;
+    sync_dir(blocks_dir)
+}
+
+fn numbered_dir(blocks_dir: &Path, number: u8) -> PathBuf {
+    blocks_dir.join(format!("{number:02x}"))
+}
+
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub dir: PathBuf,
@@ -30,7 +41,7 @@ pub struct Paths {
 impl Paths {
     /// Neighbouring blocks share one of 256 directories, so that one sync serves their deletions.
     pub fn of(blocks_dir: &Path, block: BlockId) -> Self {
-        let dir = blocks_dir.join(format!("{:02x}", (block.0 >> 8) as u8));
+        let dir = numbered_dir(blocks_dir, (block.0 >> 8) as u8);
         Self { data: dir.join(block.to_string()), checksums: dir.join(format!("{block}.crc")), dir }
     }
 
@@ -61,9 +72,6 @@ pub struct Files {
 impl Files {
     /// Opens the files as they are, or creates them.
     pub fn open(paths: &Paths, checksum: Checksum) -> io::Result<Self> {
-        if !paths.dir.exists() {
-            create_dir_durably(&paths.dir)?;
-        }
         let open = |path| OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
         let (data, checksums) = (open(&paths.data)?, open(&paths.checksums)?);
         Ok(Self { data, checksums, checksum, unsynced_dir: Some(paths.dir.clone()), written_back: 0 })

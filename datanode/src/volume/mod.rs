@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use trimaran_proto::checksum::Checksum;
-use trimaran_proto::data_dir::{DataDir, create_dir_durably, sync_dir};
+use trimaran_proto::data_dir::{DataDir, sync_dir};
 use trimaran_proto::datanode::{Deletions, RecoveredReplica, VolumeStatus, recovered_replica};
 use trimaran_proto::{BlockId, ClusterId, GenStamp, VolumeId, api, hadoop};
 
@@ -74,7 +74,7 @@ impl Volume {
         let space = Arc::new(Space::new(dir.path(), withheld_bytes)?);
         // `blocks` is made after the index, so a lost index is an error and not an empty volume.
         let index = Arc::new(Index::open(dir, !blocks_dir.try_exists()?)?);
-        create_dir_durably(&blocks_dir)?;
+        files::create_dirs(&blocks_dir)?;
         space.measure()?;
         Ok(Arc::new(Self {
             id,

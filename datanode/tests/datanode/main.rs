@@ -1,0 +1,9 @@
+//! Datanodes on real sockets and disks, under a namenode that each test plays itself.
+
+mod bad_input;
+mod client;
+mod cluster;
+mod orders;
+mod pipeline;
+mod reading;
+mod restart;
