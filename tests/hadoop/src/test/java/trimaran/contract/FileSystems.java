@@ -1,14 +1,17 @@
 package trimaran.contract;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
+
 import java.io.IOException;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSMainOperationsBaseTest;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FileSystemContractBaseTest;
-import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.function.Executable;
 import trimaran.support.Cluster;
 
 /** Hadoop's older suites for the FileSystem API. */
@@ -37,22 +40,42 @@ final class FileSystems {
   }
 
   static class MainOperations extends FSMainOperationsBaseTest {
-    private static final String ROOT = "/tmp/file-system";
     private static final String USER = "ordinary";
 
     MainOperations() {
-      super(ROOT + "/work");
+      super("/tmp/file-system");
     }
 
-    /** Two cases expect to be denied, which a superuser never is. */
     @Override
     protected FileSystem createFileSystem() throws IOException {
-      Configuration conf = Cluster.configuration();
-      try (FileSystem admin = Cluster.connect(conf)) {
-        admin.mkdirs(new Path(ROOT));
-        admin.setOwner(new Path(ROOT), USER, null);
-      }
-      return Cluster.connect(conf, UserGroupInformation.createRemoteUser(USER));
+      return Cluster.connect(Cluster.configuration());
+    }
+
+    /** For the two cases that expect to be denied, which a superuser never is. */
+    private void asOrdinaryUser(Executable test) {
+      FileSystem admin = fSys;
+      assertDoesNotThrow(() -> {
+        admin.setOwner(getTestRootPath(admin, "test"), USER, null);
+        UserGroupInformation user = UserGroupInformation.createRemoteUser(USER);
+        try (FileSystem ordinary = Cluster.connect(admin.getConf(), user)) {
+          fSys = ordinary;
+          test.execute();
+        } finally {
+          fSys = admin;
+        }
+      });
+    }
+
+    @Test
+    @Override
+    public void testListStatusThrowsExceptionForUnreadableDir() {
+      asOrdinaryUser(super::testListStatusThrowsExceptionForUnreadableDir);
+    }
+
+    @Test
+    @Override
+    public void testGlobStatusThrowsExceptionForUnreadableDir() {
+      asOrdinaryUser(super::testGlobStatusThrowsExceptionForUnreadableDir);
     }
   }
 }

@@ -18,6 +18,7 @@ import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsAction;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
+import org.apache.hadoop.hdfs.protocol.HdfsConstants;
 import trimaran.support.Cluster;
 
 /** The calls that are compared, and how often each is drawn. */
@@ -266,8 +267,9 @@ final class Calls {
         (fs, p) -> fs.setQuota(p, names, space)));
   }
 
+  /** Never within reach, because HDFS would enforce it against a count that drifts. */
   private Call setTypeQuota() {
-    long space = pick.quota(50 * BLOCK);
+    long space = pick.percent(25) ? HdfsConstants.QUOTA_RESET : (1L << 40) + pick.below(100);
     return privileged(tell(pick.directory(), "DISK=" + space,
         (fs, p) -> fs.setQuotaByStorageType(p, StorageType.DISK, space)));
   }

@@ -56,15 +56,15 @@ final class Show {
         .toString();
   }
 
+  /** Leaves out usage by storage type: HDFS's count drifts, even below zero. */
   static String usage(QuotaUsage usage) {
-    long diskQuota = usage.getTypeQuota(StorageType.DISK);
-    return "names=%d/%d space=%d/%d disk=%s"
+    return "names=%d/%d space=%d/%d diskQuota=%d"
         .formatted(
             usage.getFileAndDirectoryCount(),
             usage.getQuota(),
             usage.getSpaceConsumed(),
             usage.getSpaceQuota(),
-            diskQuota < 0 ? "no quota" : usage.getTypeConsumed(StorageType.DISK) + "/" + diskQuota);
+            usage.getTypeQuota(StorageType.DISK));
   }
 
   static String summary(ContentSummary summary) {
