@@ -1,5 +1,6 @@
 //! The stock Java client, running `bench/java/Workloads.java`. One JVM serves every run on a system.
 
+use std::fs::{self, File};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,6 +11,9 @@ use tokio::sync::Mutex;
 use trimaran_tests::{Cluster, programs};
 
 use crate::sample::{Sample, Stopwatch};
+
+/// Shown only on a failure, as a healthy run warns too: every lease recovery upsets a writer.
+const LOG: &str = "java.log";
 
 #[derive(Default)]
 pub struct Jvm(Mutex<Option<Process>>);
@@ -23,7 +27,8 @@ impl Jvm {
     pub async fn run(&self, cluster: &Cluster, command: &str) -> Result<Sample> {
         let mut slot = self.0.lock().await;
         let mut process = slot.take().map_or_else(|| Process::start(cluster), Ok)?;
-        let sample = process.run(cluster, command).await?;
+        let show_log = |_: &_| eprint!("{}", fs::read_to_string(cluster.scratch(LOG)).unwrap_or_default());
+        let sample = process.run(cluster, command).await.inspect_err(show_log)?;
         *slot = Some(process);
         Ok(sample)
     }
@@ -38,7 +43,10 @@ struct Process {
 impl Process {
     fn start(cluster: &Cluster) -> Result<Self> {
         let mut command = cluster.hdfs(programs::source("bench/java/Workloads.java"));
-        command.env("HADOOP_OPTS", "-Xmx2g -XX:+UseParallelGC").kill_on_drop(true);
+        command
+            .env("HADOOP_OPTS", "-Xmx2g -XX:+UseParallelGC")
+            .stderr(File::create(cluster.scratch(LOG))?)
+            .kill_on_drop(true);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("the JVM has no pipes")?;
         Ok(Self { _child: child, input, output: BufReader::new(output).lines() })

@@ -19,9 +19,6 @@ use crate::schedule::Schedule;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// What the JIT compilers of HDFS and of the Java client get, however few rows are chosen.
-const JIT_WARM_UP: Duration = Duration::from_secs(30);
-
 #[derive(Parser)]
 #[command(about = "Runs Trimaran and Apache HDFS in turn under the same workloads, and prints a Markdown table")]
 struct Flags {
@@ -37,7 +34,7 @@ struct Flags {
     #[arg(long, conflicts_with = "runs")]
     quick: bool,
     /// How long each timed run lasts
-    #[arg(long, default_value = "1.5", value_parser = parse_seconds)]
+    #[arg(long, default_value = "1", value_parser = parse_seconds)]
     seconds: Duration,
     /// Runs of each row, of which the median is shown
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -75,11 +72,8 @@ async fn main() -> Result<()> {
         eprintln!("This is not a release build, so its figures mean nothing.");
     }
 
-    let schedule = Schedule {
-        duration: flags.seconds,
-        runs: if flags.quick { 1 } else { flags.runs },
-        warm_up: (!flags.quick).then_some(JIT_WARM_UP),
-    };
+    let schedule =
+        Schedule { duration: flags.seconds, runs: if flags.quick { 1 } else { flags.runs }, warm_up: !flags.quick };
     let with_flags = |setup| flags.set.iter().fold(setup, |setup: Setup, setting| setup.set(setting));
     let (mut trimaran, mut hdfs) = (None, None);
     if flags.only != Some(Choice::Hdfs) {

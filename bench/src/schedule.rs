@@ -13,7 +13,10 @@ use trimaran_tests::{Cluster, Setup, System};
 use crate::jvm::Jvm;
 use crate::row::{Row, Run};
 use crate::sample::Sample;
+use crate::{report, rows};
 
+/// What the JIT compilers of HDFS and of the Java client get, however few rows are chosen.
+const JIT_WARM_UP: Duration = Duration::from_secs(30);
 /// Beyond its timed part, for the slowest set-up. A run that takes longer has hung.
 const SET_UP_PATIENCE: Duration = Duration::from_secs(900);
 /// Servers are at rest once they use less than `REST_CPU` in one `REST_PROBE`.
@@ -24,8 +27,8 @@ const REST_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Schedule {
     pub duration: Duration,
     pub runs: u32,
-    /// Unmeasured passes come first: one, or enough to fill this time if a JVM takes part.
-    pub warm_up: Option<Duration>,
+    /// Whether unmeasured runs come first.
+    pub warm_up: bool,
 }
 
 impl Schedule {
@@ -36,19 +39,19 @@ impl Schedule {
         let cluster = Cluster::start(system, setup).await?;
         eprintln!("{name} is running in {}", cluster.dir().display());
         let mut bench = Bench { cluster, jvm: Jvm::default(), runs_begun: 0, duration: self.duration };
-        let mut outcomes: Vec<Result<Vec<Sample>>> = rows.iter().map(|_| Ok(Vec::new())).collect();
+        let mut outcomes = no_samples(rows);
 
-        if let Some(warm_up) = self.warm_up.filter(|_| rows.iter().any(|row| !row.once)) {
-            let start = Instant::now();
-            loop {
-                bench.pass(&format!("{name} warm-up"), rows, false, &mut outcomes).await;
-                let has_jvm = is_hdfs || bench.jvm.is_running().await;
-                let has_work = rows.iter().zip(&outcomes).any(|(row, outcome)| !row.once && outcome.is_ok());
-                if !has_jvm || !has_work || start.elapsed() >= warm_up {
-                    break;
-                }
+        if self.warm_up {
+            bench.duration *= 2;
+            let label = format!("{name} warm-up");
+            if is_hdfs {
+                let warmers = rows::jit_warmers();
+                let mut warmed = no_samples(&warmers);
+                bench.warm_up(&label, &warmers, true, &mut warmed).await;
+                warmed.into_iter().try_for_each(|outcome| outcome.map(drop)).context("HDFS failed to warm up")?;
             }
-            outcomes.iter_mut().flatten().for_each(Vec::clear);
+            bench.warm_up(&label, rows, is_hdfs, &mut outcomes).await;
+            bench.duration = self.duration;
         }
         for run in 1..=self.runs {
             bench.pass(&format!("{name} run {run}"), rows, false, &mut outcomes).await;
@@ -60,6 +63,10 @@ impl Schedule {
         }
         Ok(rows.iter().zip(outcomes).map(|(row, samples)| Ok(median(row, samples?))).collect())
     }
+}
+
+fn no_samples(rows: &[Row]) -> Vec<Result<Vec<Sample>>> {
+    rows.iter().map(|_| Ok(Vec::new())).collect()
 }
 
 fn median(row: &Row, mut samples: Vec<Sample>) -> Sample {
@@ -75,13 +82,25 @@ struct Bench {
 }
 
 impl Bench {
+    /// One pass, or as many as fill `JIT_WARM_UP` for HDFS's sake or the Java client's.
+    async fn warm_up(&mut self, label: &str, rows: &[Row], for_servers: bool, outcomes: &mut [Result<Vec<Sample>>]) {
+        let start = Instant::now();
+        loop {
+            self.pass(label, rows, false, outcomes).await;
+            let ran = outcomes.iter_mut().flatten().filter_map(Vec::pop).count();
+            if ran == 0 || start.elapsed() >= JIT_WARM_UP || !(for_servers || self.jvm.is_running().await) {
+                break;
+            }
+        }
+    }
+
     /// Adds a sample to each row that has not failed, among those that run `once` or those that do not.
     async fn pass(&mut self, label: &str, rows: &[Row], once: bool, outcomes: &mut [Result<Vec<Sample>>]) {
         for (row, outcome) in rows.iter().zip(outcomes).filter(|(row, _)| row.once == once) {
             let Ok(samples) = outcome else { continue };
             match self.run(row).await {
                 Ok(sample) => {
-                    eprintln!("{label}: {}: {}", row.name, crate::report::value(row.figure, &sample));
+                    eprintln!("{label}: {}: {}", row.name, report::value(row.figure, &sample));
                     samples.push(sample);
                 }
                 Err(error) => {

@@ -37,6 +37,17 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
+/// Takes HDFS's main paths often enough to have them compiled, which rows with one caller would not.
+pub fn jit_warmers() -> Vec<Row> {
+    vec![
+        light("mkdir", 64, mkdir),
+        light("create", 64, create),
+        light("stat", 64, stat),
+        light("write 4 KiB", 32, write_small),
+        light("read 4 KiB", 32, read_small),
+    ]
+}
+
 /// The files that each caller goes round when it stats or renames.
 const EMPTY_FILES: u64 = 100;
 /// The same for files with a block, which HDFS takes far longer to write.

@@ -7,6 +7,8 @@ mod shell;
 mod start_up;
 mod tree;
 
+pub use light::jit_warmers;
+
 use crate::row::Row;
 
 pub fn all() -> Vec<Row> {
