@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, sleep};
-use trimaran_proto::api::{self, Block, LocatedBlock, Location, OpenFile, mutation};
+use trimaran_proto::api::{self, Block, LocatedBlock, Location, OpenFile, mutation, query};
 use trimaran_proto::checksum::Checksum;
-use trimaran_proto::transfer::{ClientHeader, Pipeline, PipelineError, Target, WriteBlock};
+use trimaran_proto::transfer::wire::TransferBlock;
+use trimaran_proto::transfer::{
+    ClientHeader, Operation, PacketHeader, Pipeline, PipelineError, Stage, Target, WriteBlock,
+};
 use trimaran_proto::{DatanodeId, ErrorKind, hadoop};
 
-use super::block_stream::BlockStream;
+use super::block_stream::{BlockStream, Sender};
 use crate::client::expect_reply;
 use crate::{Client, Error, Result};
 
 /// Each failure excludes a datanode; more than this is not a few bad machines.
-const SET_UP_TRIES_MAX: usize = 8;
+const FAILURES_MAX: usize = 8;
 /// How long a blamed datanode gets none of this file's blocks, as in Hadoop.
 const EXCLUDE_FOR: Duration = Duration::from_secs(600);
 /// The namenode itself waits for datanodes' reports before it says "not yet", so this can be short.
@@ -30,6 +34,8 @@ pub(super) struct Blocks {
 
 struct OpenBlock {
     located: LocatedBlock,
+    /// How many datanodes its first pipeline had.
+    width: usize,
     stream: BlockStream,
 }
 
@@ -42,31 +48,34 @@ impl Blocks {
         self.current.is_some()
     }
 
-    /// The stream of the last block, which is added first if need be.
-    pub async fn stream(&mut self) -> Result<&mut BlockStream> {
-        let block = match self.current.take() {
-            Some(block) => block,
+    /// Queues a packet, in a new block if need be, and waits until at most `unacked_max` are unacked.
+    pub async fn send(&mut self, header: PacketHeader, data: Bytes, unacked_max: usize) -> Result<()> {
+        let mut open = match self.current.take() {
+            Some(open) => open,
             None => self.open_block().await?,
         };
-        Ok(&mut self.current.insert(block).stream)
-    }
-
-    /// Names the block and the datanode behind a failure of the stream.
-    pub fn explain(&self, error: PipelineError) -> Error {
-        self.failure(self.current.as_ref().map_or_else(|| error.to_string(), |open| blame(&open.located, &error)))
+        open.stream.push(header, data);
+        let mut problems = Vec::new();
+        while let Err(error) = open.stream.drain_to(unacked_max).await {
+            self.recover(&mut open, error, &mut problems).await?;
+        }
+        if header.last {
+            self.previous = Some(Block { length: open.stream.bytes_sent, ..open.located.block });
+        } else {
+            self.current = Some(open);
+        }
+        Ok(())
     }
 
     fn failure(&self, problem: String) -> Error {
         Error::Transfer { path: self.file.path.clone(), problem }
     }
 
-    pub async fn finish_block(&mut self, length: u64) -> Result<()> {
-        if let Some(open) = &mut self.current {
-            let block = Block { length, ..open.located.block };
-            open.stream.finish(length).await.map_err(|error| self.explain(error))?;
-            (self.previous, self.current) = (Some(block), None);
-        }
-        Ok(())
+    /// Ends the block that is streaming, if any, and waits until every datanode has synced it.
+    pub async fn finish_block(&mut self) -> Result<()> {
+        let Some(open) = &self.current else { return Ok(()) };
+        let offset = open.stream.bytes_sent as i64;
+        self.send(PacketHeader { offset, last: true, sync: Some(true), ..Default::default() }, Bytes::new(), 0).await
     }
 
     /// Closes the file, whose blocks must all be finished.
@@ -80,7 +89,7 @@ impl Blocks {
     }
 
     async fn add_block(&self) -> Result<LocatedBlock> {
-        let excluded = self.excluded.iter().map(|(datanode, _)| *datanode).collect();
+        let excluded = self.excluded_ids();
         let add = api::AddBlock { file: self.file.clone(), previous: self.previous, excluded, ..Default::default() };
         let added = || async {
             match self.client.call(mutation::Kind::AddBlock(add.clone())).await {
@@ -108,10 +117,9 @@ impl Blocks {
     }
 
     async fn open_block(&mut self) -> Result<OpenBlock> {
-        let (cluster, dialer) = (self.client.cluster().await?, self.client.dialer().clone());
         self.excluded.retain(|(_, since)| since.elapsed() < EXCLUDE_FOR);
         let mut problems = Vec::new();
-        while problems.len() < SET_UP_TRIES_MAX {
+        while problems.len() < FAILURES_MAX {
             let located = match self.add_block().await {
                 // No datanode is left, and why the others were excluded is the real story.
                 Err(error) if error.kind() == Some(ErrorKind::Io) && !problems.is_empty() => {
@@ -120,23 +128,102 @@ impl Blocks {
                 }
                 added => added?,
             };
-            let targets: Vec<Target> = located.locations.iter().cloned().map(Target::from).collect();
-            let header = ClientHeader::new(hadoop::Block::new(cluster, located.block), &self.file.holder);
-            let error = match Pipeline::open(&dialer, &targets, WriteBlock::create(header, Checksum::DEFAULT)).await {
-                Ok(pipeline) => {
-                    let stream = BlockStream::start(pipeline, dialer, self.client.config().datanode_timeout / 2);
-                    return Ok(OpenBlock { located, stream });
+            let request = WriteBlock::create(self.header(located.block).await?, Checksum::DEFAULT);
+            match self.set_up(&located.locations, request).await {
+                Ok(sender) => {
+                    return Ok(OpenBlock { width: located.locations.len(), located, stream: BlockStream::new(sender) });
                 }
-                Err(error) => error,
-            };
-            problems.push(blame(&located, &error));
-            tracing::debug!(path = ?self.file.path, problem = problems.last(), "abandoning a block");
-            self.excluded.extend(culprit(&located, &error).map(|location| (location.datanode.id, Instant::now())));
+                Err(error) => problems.push(self.exclude(&located, &error)),
+            }
             let abandon = api::AbandonBlock { file: self.file.clone(), block: located.block.id };
             self.client.mutate(mutation::Kind::AbandonBlock(abandon)).await?;
         }
         Err(self.failure(problems.join("; ")))
     }
+
+    /// Carries on without the blamed datanode, under a new stamp that makes its replica stale.
+    async fn recover(
+        &mut self,
+        open: &mut OpenBlock,
+        mut error: PipelineError,
+        problems: &mut Vec<String>,
+    ) -> Result<()> {
+        let (block, holder) =
+            (Block { length: open.stream.bytes_acked, ..open.located.block }, self.file.holder.clone());
+        loop {
+            problems.push(self.exclude(&open.located, &error));
+            let blamed = culprit(&open.located, &error).cloned();
+            let survivors = &mut open.located.locations;
+            survivors.retain(|location| Some(location) != blamed.as_ref());
+            if let Err(error) = self.add_replacement(block, survivors).await {
+                tracing::warn!(path = ?self.file.path, %error, "cannot replace a datanode");
+            }
+            if !is_enough(survivors.len(), open.width) || problems.len() >= FAILURES_MAX {
+                return Err(self.failure(format!("too few datanodes are left: {}", problems.join("; "))));
+            }
+            let restamp = api::UpdateBlockForPipeline { block, holder: holder.clone() };
+            let restamped = self.client.call(mutation::Kind::UpdateBlockForPipeline(restamp)).await?;
+            let stamp = expect_reply!(restamped, Block)?.block.stamp;
+            // This stage also reopens a replica that the last packet had already finalized.
+            let (header, sent) = (self.header(block).await?, open.stream.bytes_sent);
+            let request = WriteBlock::resume(header, Checksum::DEFAULT, Stage::StreamingRecovery, stamp.0, sent);
+            match self.set_up(survivors, request).await {
+                Ok(sender) => {
+                    let datanodes = survivors.iter().map(|location| location.datanode.id).collect();
+                    let update = api::UpdatePipeline { block: Block { stamp, ..block }, holder, datanodes };
+                    self.client.mutate(mutation::Kind::UpdatePipeline(update)).await?;
+                    open.located.block.stamp = stamp;
+                    open.stream.resume(sender);
+                    return Ok(());
+                }
+                Err(next) => error = next,
+            }
+        }
+    }
+
+    /// Has a survivor copy its replica to a spare datanode, if there is one, which then joins `survivors`.
+    async fn add_replacement(&self, block: Block, survivors: &mut Vec<Location>) -> Result<()> {
+        let Some(source) = survivors.first() else { return Ok(()) };
+        let ids: Vec<_> = survivors.iter().map(|location| location.datanode.id).collect();
+        let (file, excluded) = (self.file.clone(), self.excluded_ids());
+        let get = api::GetAdditionalDatanodes { file, block, survivors: ids.clone(), excluded, count: 1 };
+        let offered = expect_reply!(self.client.call(query::Kind::AdditionalDatanodes(get)).await?, Block)?.locations;
+        let Some(spare) = offered.into_iter().find(|location| !ids.contains(&location.datanode.id)) else {
+            return Ok(());
+        };
+        let copy = Operation::Transfer(TransferBlock::new(self.header(block).await?, &[spare.clone().into()]));
+        let copied = self.client.dialer().call(&source.datanode.clone().into(), &copy, 2).await;
+        copied.and_then(|(_, response)| response.check()).map_err(|error| self.failure(error.to_string()))?;
+        survivors.push(spare);
+        Ok(())
+    }
+
+    async fn header(&self, block: Block) -> Result<ClientHeader> {
+        Ok(ClientHeader::new(hadoop::Block::new(self.client.cluster().await?, block), &self.file.holder))
+    }
+
+    async fn set_up(&self, locations: &[Location], request: WriteBlock) -> Result<Sender, PipelineError> {
+        let targets: Vec<Target> = locations.iter().cloned().map(Target::from).collect();
+        let pipeline = Pipeline::open(self.client.dialer(), &targets, request).await?;
+        Ok(Sender::start(pipeline, self.client.dialer().clone(), self.client.config().datanode_timeout / 2))
+    }
+
+    /// Keeps the blamed datanode out of this file's pipelines, and says what it did.
+    fn exclude(&mut self, located: &LocatedBlock, error: &PipelineError) -> String {
+        self.excluded.extend(culprit(located, error).map(|location| (location.datanode.id, Instant::now())));
+        let problem = blame(located, error);
+        tracing::debug!(path = ?self.file.path, problem, "excluding a datanode");
+        problem
+    }
+
+    fn excluded_ids(&self) -> Vec<DatanodeId> {
+        self.excluded.iter().map(|(datanode, _)| *datanode).collect()
+    }
+}
+
+/// As in Hadoop, a pipeline of three or more may not shrink to half its width.
+fn is_enough(survivors: usize, width: usize) -> bool {
+    survivors > if width >= 3 { width / 2 } else { 0 }
 }
 
 fn culprit<'a>(located: &'a LocatedBlock, error: &PipelineError) -> Option<&'a Location> {

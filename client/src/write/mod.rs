@@ -11,8 +11,10 @@ use std::fmt;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use trimaran_proto::api::{self, OpenFile, mutation};
 use trimaran_proto::checksum::Checksum;
+use trimaran_proto::transfer::PacketHeader;
 use trimaran_proto::{FsPath, Mode};
 
+use self::block_stream::WINDOW_PACKETS;
 use self::blocks::Blocks;
 use self::lease::Lease;
 use crate::client::expect_reply;
@@ -122,7 +124,8 @@ impl FileWriter {
             };
             self.send(packet).await?;
             if self.offset == self.block_size {
-                self.blocks.finish_block(std::mem::take(&mut self.offset)).await?;
+                self.blocks.finish_block().await?;
+                self.offset = 0;
             }
         }
         self.broken = false;
@@ -146,7 +149,7 @@ impl FileWriter {
         if !rest.is_empty() {
             self.send(rest).await?;
         }
-        self.blocks.finish_block(self.offset).await?;
+        self.blocks.finish_block().await?;
         self.blocks.complete().await
     }
 
@@ -159,9 +162,9 @@ impl FileWriter {
     }
 
     async fn send(&mut self, packet: Bytes) -> Result<()> {
-        let offset = self.offset;
+        let header = PacketHeader { offset: self.offset as i64, ..PacketHeader::default() };
         self.offset += packet.len() as u64;
-        self.blocks.stream().await?.send(offset, packet).await.map_err(|error| self.blocks.explain(error))
+        self.blocks.send(header, packet, WINDOW_PACKETS).await
     }
 
     async fn flush(&mut self, sync: bool) -> Result<()> {
@@ -169,8 +172,8 @@ impl FileWriter {
         // Otherwise all that was written is in finished blocks, which are synced.
         if self.blocks.is_streaming() || !self.buffer.is_empty() {
             let packet = self.buffer.split().freeze();
-            let flushed = self.blocks.stream().await?.flush(self.offset, packet.clone(), sync).await;
-            flushed.map_err(|error| self.blocks.explain(error))?;
+            let header = PacketHeader { offset: self.offset as i64, sync: sync.then_some(true), ..Default::default() };
+            self.blocks.send(header, packet.clone(), 0).await?;
             let whole_chunks = Checksum::DEFAULT.chunk_start(packet.len() as u64);
             self.buffer.extend_from_slice(&packet[whole_chunks as usize..]);
             self.offset += whole_chunks;
