@@ -4,7 +4,6 @@ use std::fmt;
 
 pub use generated::*;
 
-#[expect(clippy::large_enum_variant, reason = "the large variants are the common ones; boxing them costs time")]
 mod generated {
     tonic::include_proto!("trimaran.api");
 }

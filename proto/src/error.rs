@@ -57,6 +57,7 @@ impl ErrorKind {
                 "org.apache.hadoop.hdfs.protocol.FSLimitException$MaxDirectoryItemsExceededException"
             }
             Self::InvalidAcl => "org.apache.hadoop.hdfs.protocol.AclException",
+            Self::XattrNotFound => "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException",
             Self::Snapshot => "org.apache.hadoop.hdfs.protocol.SnapshotException",
             Self::ReplicaNotFound => "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException",
         }

@@ -6,6 +6,7 @@ pub mod data_dir;
 mod error;
 pub mod hadoop;
 mod id;
+pub mod link;
 mod mode;
 mod name;
 pub mod net;

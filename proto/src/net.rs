@@ -7,7 +7,12 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
+use tonic::Status;
+use tonic::metadata::{Ascii, MetadataValue};
+use tonic::service::Interceptor;
 use tonic::transport::{Endpoint, Server};
+
+use crate::ClusterId;
 
 /// Connections that the kernel holds for us. A job's tasks all connect at once.
 const BACKLOG: u32 = 4096;
@@ -81,4 +86,32 @@ pub fn grpc_server() -> Server {
         .http2_keepalive_timeout(Some(4 * PING_TIMEOUT))
         .initial_stream_window_size(GRPC_WINDOW_BYTES)
         .initial_connection_window_size(2 * GRPC_WINDOW_BYTES)
+}
+
+/// The cluster and namenode that a peer connection is meant for. A namenode refuses calls meant for
+/// another, so swapped or reused addresses cannot mix two histories.
+#[derive(Clone)]
+pub struct Addressee(MetadataValue<Ascii>);
+
+const ADDRESSEE_HEADER: &str = "trimaran-to";
+
+impl Addressee {
+    pub fn new(cluster: ClusterId, name: &str) -> Self {
+        let text = format!("{cluster}/{}", name.as_bytes().escape_ascii());
+        Self(text.parse().expect("escaped text is visible ASCII"))
+    }
+
+    pub fn check(&self, request: tonic::Request<()>) -> Result<tonic::Request<()>, Status> {
+        match request.metadata().get(ADDRESSEE_HEADER) {
+            Some(meant) if meant == self.0 => Ok(request),
+            meant => Err(Status::failed_precondition(format!("this is {:?}; the call was for {meant:?}", self.0))),
+        }
+    }
+}
+
+impl Interceptor for Addressee {
+    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, Status> {
+        request.metadata_mut().insert(ADDRESSEE_HEADER, self.0.clone());
+        Ok(request)
+    }
 }

@@ -1,0 +1,36 @@
+//! The leader's background work. Each duty reads a view, decides, and proposes an edit that apply
+//! checks again. All stop with the term, and whatever they had in hand then has no effect.
+
+mod deletions;
+mod leases;
+mod recovery;
+mod recovery_plan;
+mod trash;
+mod upkeep;
+
+use std::sync::Arc;
+
+use crate::service::Service;
+
+/// Runs the duties whenever this namenode leads.
+pub async fn run(service: Arc<Service>) -> ! {
+    let mut roles = service.role.subscribe();
+    loop {
+        let leadership = roles.borrow_and_update().leadership();
+        let duties = async {
+            let Some(leadership) = &leadership else { return std::future::pending().await };
+            tokio::join!(
+                deletions::run(&service, leadership),
+                leases::run(&service, leadership),
+                recovery::run(&service, leadership),
+                trash::run(&service),
+                upkeep::age_retry_records(leadership),
+                upkeep::reclaim(&service, leadership),
+            );
+        };
+        tokio::select! {
+            () = duties => {}
+            _ = roles.changed() => {}
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Streams of calls, from the SDK on the client port and from followers on the peer port.
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tonic::{Request, Response, Status, Streaming};
+use trimaran_proto::api::namenode_server::{Namenode, NamenodeServer};
+use trimaran_proto::api::{self, Answer, Answers, Calls, Origin, reply};
+use trimaran_proto::{FsError, Name};
+
+use crate::service::{Call, Service, Via};
+
+/// A stream is not read while it has this many calls unanswered or unsent.
+const CALLS_IN_FLIGHT_MAX: usize = 2048;
+/// A message of answers is cut once it passes this.
+const ANSWERS_BYTES: usize = 256 << 10;
+/// Room for the largest Hadoop RPC call, behind a batch of others.
+const CALLS_BYTES_MAX: usize = 8 << 20;
+
+type Outgoing = mpsc::UnboundedSender<Result<(Answer, OwnedSemaphorePermit), Status>>;
+
+pub struct Conversations {
+    service: Arc<Service>,
+    via: Via,
+}
+
+impl Conversations {
+    pub fn server(service: Arc<Service>, via: Via) -> NamenodeServer<Self> {
+        NamenodeServer::new(Self { service, via }).max_decoding_message_size(CALLS_BYTES_MAX)
+    }
+}
+
+#[tonic::async_trait]
+impl Namenode for Conversations {
+    type ConverseStream = BoxStream<'static, Result<Answers, Status>>;
+
+    async fn converse(&self, request: Request<Streaming<Calls>>) -> Result<Response<Self::ConverseStream>, Status> {
+        let address = request.remote_addr().map(|peer| Name::from(peer.ip().to_canonical().to_string()));
+        let (outgoing, mut answered) = mpsc::unbounded_channel();
+        let reader = Reader { service: self.service.clone(), via: self.via, address, outgoing };
+        tokio::spawn(async move {
+            if let Err(status) = reader.read(request.into_inner()).await {
+                let _ = reader.outgoing.send(Err(status));
+            }
+        });
+        let answers = stream::poll_fn(move |context| {
+            let Some(first) = ready!(answered.poll_recv(context)) else { return Poll::Ready(None) };
+            let (mut answers, mut bytes, mut next) = (Vec::new(), 0, Some(first));
+            while let Some(answer) = next {
+                let (answer, _permit) = answer?;
+                bytes += answer.encoded_len();
+                answers.push(answer);
+                next = (bytes < ANSWERS_BYTES).then(|| answered.try_recv().ok()).flatten();
+            }
+            Poll::Ready(Some(Ok(Answers { answers })))
+        });
+        Ok(Response::new(answers.boxed()))
+    }
+}
+
+struct Reader {
+    service: Arc<Service>,
+    via: Via,
+    address: Option<Name>,
+    outgoing: Outgoing,
+}
+
+impl Reader {
+    async fn read(&self, mut incoming: Streaming<Calls>) -> Result<(), Status> {
+        let room = Arc::new(Semaphore::new(CALLS_IN_FLIGHT_MAX));
+        while let Some(batch) = incoming.message().await? {
+            for call in batch.calls {
+                let permit = room.clone().acquire_owned().await.map_err(|error| Status::internal(error.to_string()))?;
+                self.submit(call, permit);
+            }
+        }
+        Ok(())
+    }
+
+    fn submit(&self, api::Call { tag, origin, retry_key, request }: api::Call, permit: OwnedSemaphorePermit) {
+        let (service, via, outgoing) = (self.service.clone(), self.via, self.outgoing.clone());
+        let done = move |outcome: Result<reply::Kind, FsError>| {
+            let (leader, applied_index) = (service.other_leader(), Some(service.raft.view().applied_index));
+            let _ = outgoing.send(Ok((Answer { tag, outcome: outcome.into(), leader, applied_index }, permit)));
+        };
+        let origin = if via == Via::Peer { origin } else { Origin { address: self.address.clone(), ..origin } };
+        if let Some(identity) = self.service.identities.known(&origin) {
+            return self.service.submit(Call { identity, via, retry_key, request }, done);
+        }
+        // Finding a new caller's groups must not hold up the others on this stream.
+        let service = self.service.clone();
+        tokio::spawn(async move {
+            match service.identities.admit(origin).await {
+                Ok(identity) => service.submit(Call { identity, via, retry_key, request }, done),
+                Err(error) => done(Err(error)),
+            }
+        });
+    }
+}

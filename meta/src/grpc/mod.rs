@@ -1,0 +1,9 @@
+//! The gRPC services: calls from the SDK and from followers, and datanodes' sessions.
+
+mod calls;
+mod connections;
+mod sessions;
+
+pub use calls::Conversations;
+pub use connections::GrpcPort;
+pub use sessions::DatanodeSessions;

@@ -1,0 +1,210 @@
+//! Making directories and files.
+
+use std::sync::Arc;
+
+use trimaran_proto::api::{Create, CreateMode, FileStatus, Mkdirs};
+use trimaran_proto::{FsError, FsPath, InodeId, Mode, Timestamp, refusal};
+
+use super::context::{Context, Halt};
+use super::permission::{Purpose, WRITE};
+use super::resolve::{RESERVED, Resolved};
+use super::{acl, lease, quota, reclaim, status, storage_policy, tree};
+use crate::edits::{RootOwner, Rules};
+use crate::store::State;
+use crate::store::records::{File, Inode, Totals, Usage};
+
+const PATH_CHARACTERS_MAX: usize = 8000;
+const PATH_DEPTH_MAX: usize = 1000;
+/// Far above any real block, and low enough that no sum over a file's replicas overflows.
+pub(super) const BLOCK_BYTES_MAX: u64 = 1 << 40;
+
+/// Makes the root directory, unless there is one.
+pub fn found(state: &mut State, now: Timestamp, root: &RootOwner) {
+    if state.globals.next_inode == InodeId::ROOT {
+        let (id, owner, group) = (tree::draw_inode_id(state), root.owner.clone(), root.group.clone());
+        let root = Inode { id, owner, group, mode: Mode(0o755), modified: now, ..Inode::default() };
+        tree::attach(state, now, &[], "", root.into(), Totals::default());
+    }
+}
+
+pub fn mkdirs(state: &mut State, context: Context<'_>, request: &Mkdirs) -> Result<(), FsError> {
+    check_path_length(&request.path)?;
+    let resolved = context.caller.resolve(state, &request.path, Purpose::Create)?;
+    match resolved.target() {
+        Some(inode) if inode.is_directory() => return Ok(()),
+        Some(_) => return Err(refusal!(AlreadyExists, "Path is not a directory: {}", request.path)),
+        None => {}
+    }
+    context.caller.check_may_add(&resolved)?;
+    check_parent(&resolved, request.create_parents)?;
+    check_room(state, context.rules, &resolved)?;
+    let ancestor_mode = CreateMode { masked: passable(request.mode.masked), ..request.mode };
+    add(state, context, &resolved, ancestor_mode, |parent, id| new_inode(context, parent, id, request.mode, None));
+    Ok(())
+}
+
+pub fn create(state: &mut State, context: Context<'_>, request: &Create) -> Result<FileStatus, Halt> {
+    let Context { caller, rules, now, .. } = context;
+    check_path_length(&request.path)?;
+    let resolved = caller.resolve(state, &request.path, Purpose::Create)?;
+    caller.check_may_add(&resolved)?;
+    match resolved.target() {
+        Some(inode) if inode.is_directory() => {
+            return Err(refusal!(AlreadyExists, "{} already exists as a directory", resolved.path).into());
+        }
+        Some(_) if request.overwrite => caller.check_target(&resolved, WRITE)?,
+        Some(_) => {}
+        None => {
+            check_parent(&resolved, request.create_parents)?;
+            if request.must_exist() {
+                return Err(refusal!(NotFound, "Can't overwrite non-existent {}", request.path).into());
+            }
+        }
+    }
+    let file = File {
+        block_size: check_block_size(rules, request.block_size.unwrap_or(rules.block_size))?,
+        replication: check_replication(rules, request.replication.unwrap_or(rules.replication), &request.path)?,
+        open: true,
+        ..File::default()
+    };
+    let policy = request.storage_policy.map(storage_policy::by_id).transpose()?.map(|policy| policy.id);
+    match resolved.target() {
+        Some(_) if !request.overwrite => {
+            lease::check_closed(state, context, &resolved, "CREATE_FILE", &request.holder)?;
+            return Err(
+                refusal!(AlreadyExists, "{} for client {} already exists", resolved.path, caller.address).into()
+            );
+        }
+        Some(old) => {
+            tree::detach(state, now, &resolved);
+            reclaim::discard(state, old);
+        }
+        None => check_room(state, rules, &resolved)?,
+    }
+    let ancestor_mode = CreateMode { masked: passable(resolved.deepest().mode), unmasked: None };
+    let inode = add(state, context, &resolved, ancestor_mode, |parent, id| {
+        let inode = new_inode(context, parent, id, request.mode, Some(file));
+        if policy.is_some() { inode.with_extras(|extras| extras.storage_policy = policy) } else { inode }
+    });
+    lease::grant(state, context, inode.id, &request.holder);
+    let inherited = resolved.ancestors().iter().rev().find_map(|ancestor| ancestor.own_storage_policy());
+    Ok(status::describe(state, &inode, inherited.unwrap_or(0)))
+}
+
+/// The mode of a directory that is made only to hold what was asked for.
+fn passable(mode: Mode) -> Mode {
+    Mode(mode.0 & 0o777 | 0o300)
+}
+
+fn new_inode(context: Context<'_>, parent: &Inode, id: InodeId, mode: CreateMode, file: Option<File>) -> Inode {
+    let inode = Inode {
+        id,
+        owner: context.caller.user.clone(),
+        group: parent.group.clone(),
+        mode: mode.masked.significant(),
+        modified: context.now,
+        accessed: if file.is_some() { context.now } else { Timestamp(0) },
+        file,
+        extras: None,
+    };
+    acl::inherit(parent, inode, mode.unmasked)
+}
+
+/// Adds the missing directories of a path, and then the inode that `last` makes from its parent and id.
+fn add(
+    state: &mut State,
+    context: Context<'_>,
+    resolved: &Resolved<'_>,
+    ancestor_mode: CreateMode,
+    last: impl FnOnce(&Inode, InodeId) -> Inode,
+) -> Arc<Inode> {
+    let mut ancestors = std::borrow::Cow::Borrowed(resolved.ancestors());
+    if resolved.missing > 1 {
+        for name in resolved.path.components().skip(ancestors.len() - 1).take(resolved.missing - 1) {
+            let id = tree::draw_inode_id(state);
+            let directory = Arc::new(new_inode(context, &ancestors[ancestors.len() - 1], id, ancestor_mode, None));
+            tree::attach(state, context.now, &ancestors, name, directory.clone(), Totals::default());
+            ancestors.to_mut().push(directory);
+        }
+    }
+    let inode = Arc::new(last(&ancestors[ancestors.len() - 1], tree::draw_inode_id(state)));
+    tree::attach(state, context.now, &ancestors, resolved.name(), inode.clone(), Totals::default());
+    inode
+}
+
+pub(super) fn check_path_length(path: &FsPath) -> Result<(), FsError> {
+    let text = path.as_str();
+    let short = text.len() <= 2 * PATH_DEPTH_MAX;
+    if short || (text.encode_utf16().count() <= PATH_CHARACTERS_MAX && path.components().count() <= PATH_DEPTH_MAX) {
+        return Ok(());
+    }
+    Err(refusal!(Io, "Pathname too long.  Limit {PATH_CHARACTERS_MAX} characters, {PATH_DEPTH_MAX} levels."))
+}
+
+fn check_parent(resolved: &Resolved<'_>, create_parents: bool) -> Result<(), FsError> {
+    if create_parents || resolved.missing <= 1 {
+        return Ok(());
+    }
+    Err(refusal!(NotFound, "Parent directory doesn't exist: {}", resolved.path.parent().unwrap_or_default()))
+}
+
+/// Checks that the missing components of a path can all be added.
+fn check_room(state: &State, rules: &Rules, resolved: &Resolved<'_>) -> Result<(), FsError> {
+    let existing = resolved.inodes.len() - 1;
+    for (depth, name) in resolved.path.components().enumerate().skip(existing) {
+        check_name(rules, resolved, depth, name)?;
+        if depth == existing {
+            check_entries(state, rules, resolved)?;
+        }
+    }
+    quota::check(state, resolved, 0, Usage { directories: resolved.missing as i64, ..Usage::default() })
+}
+
+/// Checks a name for an entry of the directory at `depth`.
+pub(super) fn check_name(rules: &Rules, resolved: &Resolved<'_>, depth: usize, name: &str) -> Result<(), FsError> {
+    let (limit, length) = (rules.name_bytes_max as usize, name.len());
+    if limit > 0 && length > limit {
+        let directory = resolved.path_at(depth);
+        return Err(refusal!(
+            NameTooLong,
+            "The maximum path component name limit of {name} in directory {directory} is exceeded: \
+             limit={limit} length={length}"
+        ));
+    }
+    if name == ".snapshot" || (depth == 0 && name == &RESERVED[1..]) {
+        return Err(refusal!(InvalidArgument, "\"{name}\" is a reserved name."));
+    }
+    Ok(())
+}
+
+/// Checks that the deepest directory above the target can take one more entry.
+pub(super) fn check_entries(state: &State, rules: &Rules, resolved: &Resolved<'_>) -> Result<(), FsError> {
+    let Some(directory) = resolved.ancestors().last() else { return Ok(()) };
+    let (limit, items) = (rules.directory_entries_max, tree::totals(state, directory.id).children);
+    if items < limit {
+        return Ok(());
+    }
+    let directory = resolved.path_at(resolved.ancestors().len() - 1);
+    Err(refusal!(DirectoryFull, "The directory item limit of {directory} is exceeded: limit={limit} items={items}"))
+}
+
+fn check_block_size(rules: &Rules, size: u64) -> Result<u64, FsError> {
+    let least = rules.block_size_min.max(1);
+    if size < least {
+        let key = "dfs.namenode.fs-limits.min-block-size";
+        return Err(refusal!(Io, "Specified block size {size} is less than configured minimum value {key}={least}"));
+    }
+    if size > BLOCK_BYTES_MAX {
+        return Err(refusal!(Io, "Specified block size {size} is more than the maximum of {BLOCK_BYTES_MAX}"));
+    }
+    Ok(size)
+}
+
+pub(super) fn check_replication(rules: &Rules, replication: u32, path: &FsPath) -> Result<u32, FsError> {
+    let fault = match replication {
+        0 => "is less than the required minimum of 1".into(),
+        _ if replication > rules.replication_max => format!("exceeds maximum of {}", rules.replication_max),
+        _ => return Ok(replication),
+    };
+    Err(refusal!(Io, "Requested replication factor of {replication} {fault} for {path}"))
+}

@@ -1,0 +1,66 @@
+//! Where a file's bytes are.
+
+use std::ops::Range;
+
+use trimaran_proto::api::{GetBlockLocations, LocatedBlock, LocatedBlocks};
+use trimaran_proto::{BlockId, FsError, InodeId};
+
+use super::context::Context;
+use super::permission::READ;
+use super::{attributes, reclaim, xattr};
+use crate::blocks;
+use crate::store::State;
+use crate::store::records::File;
+use crate::store::tables::Blocks;
+
+pub struct Opened {
+    pub blocks: LocatedBlocks,
+    /// The read should be followed by a `note_access`.
+    pub access_time_is_stale: bool,
+}
+
+pub fn get(state: &State, context: Context<'_>, request: &GetBlockLocations) -> Result<Opened, FsError> {
+    let resolved = context.caller.resolve_for(state, &request.path, 0)?;
+    let (inode, file) = resolved.file()?;
+    xattr::check_readable(context.caller, inode)?;
+    context.caller.check_target(&resolved, READ)?;
+    Ok(Opened {
+        blocks: of_range(state, inode.id, &file, request.offset..request.offset.saturating_add(request.length.max(1))),
+        access_time_is_stale: attributes::is_access_time_stale(context.rules, context.now, inode),
+    })
+}
+
+fn locate(state: &State, offset: u64, id: BlockId) -> Option<LocatedBlock> {
+    state.get::<Blocks>(&id).map(|block| blocks::locate(state, id, &block, offset))
+}
+
+/// The blocks that hold any of `bytes`, which is not empty.
+pub(super) fn of_range(state: &State, inode: InodeId, file: &File, bytes: Range<u64>) -> LocatedBlocks {
+    let mut located = LocatedBlocks { length: file.complete_length(), open: file.open, ..LocatedBlocks::default() };
+    let Some(last) = file.last else { return located };
+    located.last = locate(state, last.offset, last.id);
+    located.last_is_complete = last.complete;
+    if bytes.start < last.offset {
+        let earlier = reclaim::blocks_in(
+            state,
+            inode,
+            block_holding(state, inode, file, bytes.start)..bytes.end.min(last.offset),
+        );
+        located.blocks.extend(earlier.filter_map(|(offset, id)| locate(state, offset, id)));
+    }
+    // As in HDFS, a last block that has no recorded bytes is listed too.
+    if bytes.end > last.offset && (bytes.start < file.length || file.length == 0) {
+        located.blocks.extend(located.last.clone());
+    }
+    located
+}
+
+/// The offset of the block that holds the byte at `position`, which is inside the file.
+pub(super) fn block_holding(state: &State, inode: InodeId, file: &File, position: u64) -> u64 {
+    let last_from = |from| reclaim::blocks_in(state, inode, from..position + 1).last().map(|(offset, _)| offset);
+    if position == 0 {
+        return 0;
+    }
+    // Only a writer that ignores the block size makes the second scan necessary.
+    last_from(position.saturating_sub(file.block_size)).or_else(|| last_from(0)).unwrap_or(0)
+}

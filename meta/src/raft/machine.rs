@@ -1,0 +1,165 @@
+//! Applying committed entries to the store, and the store's checkpoints as Raft snapshots.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use super::types::{Edits, Entry, LogId, Position, Types, decode_position, encode_position};
+use crate::apply::{Verdict, apply_batch};
+use crate::store::{Checkpoint, Store};
+
+/// A layer is stored once it has this many records, about 60 MiB, or stands for this much log.
+/// They bound memory, and how much is replayed after a restart.
+const LAYER_RECORDS_MAX: usize = 400_000;
+const LAYER_LOG_BYTES_MAX: usize = 48 << 20;
+
+pub type Snapshot = SnapshotOf<Types, Arc<Checkpoint>>;
+pub type Raft = openraft::Raft<Types, StateMachine>;
+
+pub struct StateMachine {
+    store: Store,
+    position: Position,
+    applied: watch::Sender<u64>,
+    layer_log_bytes: usize,
+    storing: Option<oneshot::Receiver<()>>,
+    /// Kept only while the process runs: the store itself is durable.
+    snapshot: Arc<Mutex<Option<Snapshot>>>,
+}
+
+impl StateMachine {
+    pub fn open(dir: &Path, cache_bytes: usize) -> io::Result<Self> {
+        let (store, position) = Store::open(dir, cache_bytes)?;
+        Ok(Self {
+            position: position.map(decode_position).transpose()?.unwrap_or_default(),
+            applied: watch::Sender::new(store.view().applied_index),
+            store,
+            layer_log_bytes: 0,
+            storing: None,
+            snapshot: Arc::default(),
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The applied index, which rises only after views show it.
+    pub fn applied(&self) -> watch::Receiver<u64> {
+        self.applied.subscribe()
+    }
+
+    fn apply_entry(&mut self, Entry { log_id, payload }: Entry) -> io::Result<Option<Vec<Verdict>>> {
+        self.position.last_log_id = Some(log_id);
+        let verdicts = self.store.change(|state| {
+            state.applied_index = log_id.index;
+            match payload {
+                EntryPayload::Normal(Edits(bytes)) => {
+                    self.layer_log_bytes += bytes.len();
+                    return apply_batch(state, log_id.leader_id.term, &bytes).map_err(io::Error::other);
+                }
+                EntryPayload::Membership(membership) => {
+                    self.position.last_membership = StoredMembershipOf::<Types>::new(Some(log_id), membership);
+                }
+                EntryPayload::Blank => {}
+            }
+            Ok(None)
+        })?;
+        self.applied.send_replace(log_id.index);
+        Ok(verdicts)
+    }
+
+    /// Waits for the layer before, so that a slow disk holds up writes and does not fill memory.
+    async fn store_layer(&mut self) {
+        if let Some(storing) = self.storing.take() {
+            let _ = storing.await;
+        }
+        self.storing = Some(self.store.store_layer(encode_position(&self.position)));
+        self.layer_log_bytes = 0;
+    }
+}
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = Arc<Checkpoint>;
+    type SnapshotBuilder = SnapshotBuilder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
+        Ok((self.position.last_log_id, self.position.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + OptionalSend,
+    {
+        let mut bytes_since_yield = 0;
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let before = self.layer_log_bytes;
+            let verdicts = self.apply_entry(entry)?;
+            if let Some(responder) = responder {
+                responder.send(verdicts);
+            }
+            // A long replay must not keep heartbeats from this thread.
+            bytes_since_yield += self.layer_log_bytes - before;
+            if bytes_since_yield > 256 << 10 {
+                bytes_since_yield = 0;
+                tokio::task::yield_now().await;
+            }
+            if self.layer_log_bytes >= LAYER_LOG_BYTES_MAX || self.store.recent_records() >= LAYER_RECORDS_MAX {
+                self.store_layer().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        self.store_layer().await;
+        SnapshotBuilder {
+            position: self.position.clone(),
+            checkpoint: self.store.checkpoint(),
+            current: self.snapshot.clone(),
+        }
+    }
+
+    async fn install_snapshot(&mut self, position: &Position, checkpoint: Arc<Checkpoint>) -> io::Result<()> {
+        self.store.install(checkpoint.clone()).await.map_err(io::Error::other)??;
+        self.position = position.clone();
+        self.layer_log_bytes = 0;
+        *self.snapshot.lock() = Some(Snapshot { meta: position.clone(), snapshot: checkpoint });
+        let index = self.store.view().applied_index;
+        self.applied.send_replace(index);
+        tracing::info!(index, "installed a snapshot from the leader");
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        Ok(self.snapshot.lock().clone())
+    }
+}
+
+/// Waits for a checkpoint that is queued right behind the layer that ends at `position`.
+pub struct SnapshotBuilder {
+    position: Position,
+    checkpoint: oneshot::Receiver<io::Result<Checkpoint>>,
+    current: Arc<Mutex<Option<Snapshot>>>,
+}
+
+impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
+    type SnapshotData = Arc<Checkpoint>;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let checkpoint = (&mut self.checkpoint).await.map_err(io::Error::other)??;
+        let built = Snapshot { meta: self.position.clone(), snapshot: Arc::new(checkpoint) };
+        let mut current = self.current.lock();
+        // A later one may have been installed meanwhile.
+        if current.as_ref().is_none_or(|current| current.meta.last_log_id <= built.meta.last_log_id) {
+            *current = Some(built.clone());
+        }
+        Ok(built)
+    }
+}

@@ -1,0 +1,3 @@
+//! The messages of `schema/raft.proto`.
+
+tonic::include_proto!("trimaran.raft");

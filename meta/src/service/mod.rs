@@ -1,0 +1,20 @@
+//! Routing a request: reading behind a barrier, proposing in batches, forwarding to the leader, and
+//! holding calls through an election.
+
+mod follower;
+mod groups;
+mod identity;
+mod leadership;
+mod lease_timers;
+mod mutations;
+mod namenode;
+mod proposer;
+mod proxy;
+mod queries;
+mod role;
+mod route;
+
+pub use identity::Identity;
+pub use leadership::Leadership;
+pub use namenode::Service;
+pub use route::{Call, Via};

@@ -1,0 +1,159 @@
+//! The parts of a running namenode, and its changes of role.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, watch};
+use trimaran_proto::api::{NamenodeStatus, RetryKey};
+use trimaran_proto::{ClientId, FsError, Name, Timestamp, refusal};
+
+use super::follower::Following;
+use super::identity::Identities;
+use super::leadership::Leadership;
+use super::role::Role;
+use crate::cluster::Datanodes;
+use crate::config::Config;
+use crate::edits::{Caller, RootOwner, Rules, duty};
+use crate::namespace::Context;
+use crate::raft::{Leader, RaftNode};
+
+/// Access times on their way to the log. Beyond this, a read leaves its file's for the next read.
+const ACCESS_NOTES_MAX: usize = 4096;
+/// Walks of large trees that run at once; more wait their turn.
+const LONG_WALKS_MAX: usize = 4;
+
+pub struct Service {
+    pub config: Arc<Config>,
+    pub raft: RaftNode,
+    pub datanodes: Datanodes,
+    pub identities: Arc<Identities>,
+    pub role: watch::Sender<Role>,
+    pub(super) rules: Rules,
+    pub(super) access_notes: Arc<Semaphore>,
+    long_walks: Semaphore,
+    term: AtomicU64,
+    own_client: ClientId,
+    own_calls: AtomicU32,
+}
+
+impl Service {
+    pub fn new(config: Config, raft: RaftNode) -> Arc<Self> {
+        let config = Arc::new(config);
+        Arc::new(Self {
+            raft,
+            datanodes: Datanodes::new(config.settings.datanode_stale_after),
+            identities: Arc::new(Identities::new(config.clone())),
+            role: watch::Sender::new(Role::Electing),
+            rules: Rules::from(&config.settings),
+            access_notes: Semaphore::new(ACCESS_NOTES_MAX).into(),
+            long_walks: Semaphore::new(LONG_WALKS_MAX),
+            term: 0.into(),
+            own_client: ClientId::random(),
+            own_calls: 0.into(),
+            config,
+        })
+    }
+
+    pub fn term(&self) -> u64 {
+        self.term.load(Ordering::SeqCst)
+    }
+
+    pub fn leadership(&self) -> Option<Arc<Leadership>> {
+        self.role.borrow().leadership()
+    }
+
+    /// The RPC address of the leader, if that is another namenode.
+    pub fn other_leader(&self) -> Option<Name> {
+        if let Role::Following(following) = &*self.role.borrow() {
+            Some(following.leader.rpc_address.as_str().into())
+        } else {
+            None
+        }
+    }
+
+    /// For a caller that brings none, so that this namenode can safely propose its call again.
+    pub(super) fn own_retry_key(&self) -> RetryKey {
+        RetryKey { client: self.own_client, call: self.own_calls.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    pub(super) fn context<'a>(&'a self, caller: &'a Caller) -> Context<'a> {
+        Context { caller, now: Timestamp::now(), rules: &self.rules, findings: None, walk_max: Context::SHORT_WALK }
+    }
+
+    /// Runs `walk` off the serving threads.
+    pub(super) async fn walk<T: Send + 'static>(
+        &self,
+        walk: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, FsError> {
+        let _turn = self.long_walks.acquire().await;
+        tokio::task::spawn_blocking(walk)
+            .await
+            .map_err(|error| refusal!(Retriable, "a walk of the tree failed: {error}"))
+    }
+
+    pub(super) fn status(&self) -> NamenodeStatus {
+        let (name, role) = (self.config.name.clone(), self.role.borrow().clone());
+        let leader = match &role {
+            Role::Electing => None,
+            Role::Following(following) => Some(following.leader.name.as_str().into()),
+            Role::Leading(_) => Some(name.clone()),
+        };
+        NamenodeStatus {
+            name,
+            is_leader: role.leadership().is_some(),
+            leader,
+            term: self.term(),
+            applied_index: self.raft.applied_index(),
+            purged_index: self.raft.purged_index(),
+            live_datanodes: self.datanodes.candidates(&self.raft.view()).len() as u32,
+        }
+    }
+
+    /// Keeps `role` in step with Raft.
+    pub async fn follow_raft(self: Arc<Self>) -> ! {
+        let mut current: Option<Arc<Leadership>> = None;
+        let changed = |term, leader| {
+            current.take().inspect(|ended| ended.proposer.close());
+            self.term.store(term, Ordering::SeqCst);
+            self.role.send_replace(match &leader {
+                Leader::Other(member) => Role::Following(Arc::new(Following::new(&self.config, member.clone()))),
+                Leader::Unknown | Leader::Us => Role::Electing,
+            });
+            match leader {
+                Leader::Unknown => tracing::info!(term, "no leader is known"),
+                Leader::Other(member) => tracing::info!(term, leader = member.name, "following"),
+                Leader::Us => {
+                    drop(tokio::spawn(self.clone().lead(current.insert(Leadership::new(term).into()).clone())))
+                }
+            }
+        };
+        self.raft.watch_leader(changed).await
+    }
+
+    /// Serves only once an edit of this term is applied, and with it everything acknowledged before.
+    async fn lead(self: Arc<Self>, leadership: Arc<Leadership>) {
+        let term = leadership.term;
+        let take_office = async {
+            let root =
+                RootOwner { owner: self.config.superuser.clone(), group: self.config.settings.supergroup.clone() };
+            while leadership.perform(duty::Kind::Found(root.clone())).await.is_err() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            // Under the role's lock, so that a later change of role cannot be overwritten.
+            self.role.send_if_modified(|role| {
+                let current = !leadership.proposer.is_closed();
+                if current {
+                    tracing::info!(term, applied_index = self.raft.applied_index(), "leading");
+                    *role = Role::Leading(leadership.clone());
+                }
+                current
+            });
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = leadership.proposer.run(&self.raft, term, &self.rules) => {}
+            () = take_office => {}
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Batching. A Raft round costs as much as a hundred edits, so all that wait go into one entry.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::{Notify, oneshot};
+use trimaran_proto::{FsError, Timestamp, refusal};
+
+use crate::apply::Verdict;
+use crate::edits::{BATCH_VERSION, Batch, Caller, Edit, Reports, Rules};
+use crate::raft::RaftNode;
+
+/// A batch is applied in one go, which readers wait for.
+const BATCH_EDITS_MAX: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+/// Beyond these, callers are told to try again.
+const QUEUED_EDITS_MAX: usize = 64 << 10;
+const QUEUED_BYTES_MAX: usize = 64 << 20;
+/// A leader without a quorum leaves a batch pending for ever.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long replica reports wait for an edit to travel with.
+const REPORT_DELAY: Duration = Duration::from_millis(20);
+
+/// An error means that the edit may or may not take effect.
+pub type Proposed = Result<Verdict, FsError>;
+
+struct Proposal {
+    caller: Option<Arc<Caller>>,
+    edit: Edit,
+    bytes: usize,
+    done: Box<dyn FnOnce(Edit, Proposed) + Send>,
+}
+
+type ReportsDone = Box<dyn FnOnce(bool) + Send>;
+
+#[derive(Default)]
+struct Queue {
+    proposals: VecDeque<Proposal>,
+    bytes: usize,
+    /// Each datanode's session bounds its own.
+    reports: VecDeque<(Reports, ReportsDone)>,
+    closed: bool,
+}
+
+#[derive(Default)]
+pub struct Proposer {
+    queue: Mutex<Queue>,
+    filled: Notify,
+    closed: Notify,
+}
+
+fn not_leading() -> FsError {
+    refusal!(Standby, "this namenode does not lead, or cannot reach a majority of the namenodes")
+}
+
+impl Proposer {
+    /// `done` gets the edit back. It runs on the task that proposes, so it must not block.
+    pub fn submit(&self, caller: Option<Arc<Caller>>, edit: Edit, done: impl FnOnce(Edit, Proposed) + Send + 'static) {
+        let bytes = edit.encoded_len();
+        let mut queue = self.queue.lock();
+        let full = queue.proposals.len() >= QUEUED_EDITS_MAX || queue.bytes + bytes > QUEUED_BYTES_MAX;
+        if queue.closed || full {
+            drop(queue);
+            let busy = || refusal!(Retriable, "the namenode has too many changes waiting; try again shortly");
+            return done(edit, Err(if full { busy() } else { not_leading() }));
+        }
+        queue.bytes += bytes;
+        queue.proposals.push_back(Proposal { caller, edit, bytes, done: Box::new(done) });
+        if queue.proposals.len() == 1 {
+            self.filled.notify_one();
+        }
+    }
+
+    pub async fn propose(&self, caller: Option<Arc<Caller>>, edit: Edit) -> Proposed {
+        let (done, proposed) = oneshot::channel();
+        self.submit(caller, edit, |_, verdict| drop(done.send(verdict)));
+        proposed.await.unwrap_or_else(|_| Err(not_leading()))
+    }
+
+    /// `done` learns whether the reports are committed.
+    pub fn submit_reports(&self, reports: Reports, done: impl FnOnce(bool) + Send + 'static) {
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            drop(queue);
+            return done(false);
+        }
+        queue.reports.push_back((reports, Box::new(done)));
+        if queue.reports.len() == 1 {
+            self.filled.notify_one();
+        }
+    }
+
+    /// Fails everything that waits, now and from now on.
+    pub fn close(&self) {
+        let queue = std::mem::replace(&mut *self.queue.lock(), Queue { closed: true, ..Queue::default() });
+        self.closed.notify_one();
+        finish(queue.proposals, queue.reports.into_iter().map(|(_, done)| done), None);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.queue.lock().closed
+    }
+
+    /// Proposes one batch at a time until closed. The next gathers meanwhile.
+    pub async fn run(&self, raft: &RaftNode, term: u64, rules: &Rules) {
+        let closed = self.closed.notified();
+        tokio::pin!(closed);
+        loop {
+            tokio::select! {
+                () = self.await_work() => {}
+                () = &mut closed => return,
+            }
+            // Let the connections that are ready add their calls first.
+            tokio::task::yield_now().await;
+            let mut batch = Batch { term, now: Timestamp::now(), rules: rules.clone(), ..Batch::default() };
+            let (mut proposals, reports_done) = self.take(&mut batch);
+            let bytes = encode(batch, &mut proposals);
+            let (verdicts, over) = tokio::select! {
+                verdicts = tokio::time::timeout(COMMIT_TIMEOUT, raft.propose(bytes.into())) => (verdicts.ok().flatten(), false),
+                () = &mut closed => (None, true),
+            };
+            finish(proposals, reports_done, verdicts);
+            if over {
+                return;
+            }
+        }
+    }
+
+    async fn await_work(&self) {
+        let idle = |queue: &Queue| queue.proposals.is_empty();
+        while Some(self.queue.lock()).is_some_and(|queue| idle(&queue) && queue.reports.is_empty()) {
+            self.filled.notified().await;
+        }
+        let edits = async {
+            while idle(&self.queue.lock()) {
+                self.filled.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(REPORT_DELAY, edits).await;
+    }
+
+    /// Moves reports into `batch`, and returns the edits that are to go with them.
+    fn take(&self, batch: &mut Batch) -> (Vec<Proposal>, Vec<ReportsDone>) {
+        let mut queue = self.queue.lock();
+        let (mut reports_done, mut replicas) = (Vec::new(), 0);
+        while let Some((reports, done)) = queue.reports.pop_front_if(|_| replicas < 4 * BATCH_EDITS_MAX) {
+            replicas += reports.replicas.len().max(1);
+            batch.reports.push(reports);
+            reports_done.push(done);
+        }
+        let (mut proposals, mut bytes) = (Vec::with_capacity(queue.proposals.len().min(BATCH_EDITS_MAX)), 0);
+        while let Some(next) =
+            queue.proposals.pop_front_if(|_| proposals.len() < BATCH_EDITS_MAX && bytes < BATCH_BYTES)
+        {
+            bytes += next.bytes;
+            proposals.push(next);
+        }
+        queue.bytes -= bytes;
+        (proposals, reports_done)
+    }
+}
+
+/// The edits are written from where they are, since each goes back to whoever proposed it.
+fn encode(mut batch: Batch, proposals: &mut [Proposal]) -> Vec<u8> {
+    const EDITS_FIELD: u32 = 6;
+    let mut positions = std::collections::HashMap::<_, _, foldhash::fast::RandomState>::default();
+    for Proposal { caller, edit, .. } in proposals.iter_mut() {
+        edit.caller = caller.as_ref().map(|caller| {
+            *positions.entry(Arc::as_ptr(caller)).or_insert_with(|| {
+                batch.callers.push(Caller::clone(caller));
+                batch.callers.len() as u32 - 1
+            })
+        });
+    }
+    let edit_bytes: usize = proposals.iter().map(|proposal| proposal.bytes + 8).sum();
+    let mut bytes = Vec::with_capacity(1 + batch.encoded_len() + edit_bytes);
+    bytes.push(BATCH_VERSION);
+    batch.encode_raw(&mut bytes);
+    proposals.iter().for_each(|proposal| prost::encoding::message::encode(EDITS_FIELD, &proposal.edit, &mut bytes));
+    bytes
+}
+
+fn finish(
+    proposals: impl IntoIterator<Item = Proposal>,
+    reports: impl IntoIterator<Item = ReportsDone>,
+    verdicts: Option<Vec<Verdict>>,
+) {
+    let committed = verdicts.is_some();
+    let mut verdicts = verdicts.into_iter().flatten();
+    for Proposal { edit, done, .. } in proposals {
+        done(edit, verdicts.next().ok_or_else(not_leading));
+    }
+    reports.into_iter().for_each(|done| done(committed));
+}

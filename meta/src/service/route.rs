@@ -1,0 +1,248 @@
+//! Getting a call to where it can be answered.
+//!
+//! On a leader with a lease, reads are answered at once and mutations join the next batch, with no task
+//! of their own. Any other call is held, and tried again as leaders come and go.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use trimaran_proto::api::request::Kind as Request;
+use trimaran_proto::api::{self, Mutation, Query, RetryKey, mutation, query, reply};
+use trimaran_proto::{ErrorKind, FsError, refusal};
+
+use super::follower::Following;
+use super::identity::Identity;
+use super::leadership::Leadership;
+use super::mutations::{check_holder, holder_of};
+use super::namenode::Service;
+use super::role::Role;
+use crate::apply::Verdict;
+use crate::edits::{Caller, Edit};
+use crate::namespace::Halt;
+use crate::store::View;
+
+/// Several elections fit in this. Clients that are refused sleep for seconds, or give up.
+const HOLD_TIME: Duration = Duration::from_secs(5);
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
+
+pub type Outcome = Result<reply::Kind, FsError>;
+
+pub struct Call {
+    pub identity: Arc<Identity>,
+    pub via: Via,
+    pub retry_key: Option<RetryKey>,
+    pub request: api::Request,
+}
+
+/// How a call came, which decides what a follower does with it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    Client,
+    /// A Hadoop client's first attempt at a mutation, which a follower refuses once it has found the leader.
+    /// The client then settles there, and a hedging client cannot run one mutation three times.
+    FirstAttempt,
+    /// From a follower, which will do any holding itself.
+    Peer,
+}
+
+/// A call on the slow path.
+struct Held {
+    identity: Arc<Identity>,
+    caller: Arc<Caller>,
+    via: Via,
+    retry_key: Option<RetryKey>,
+    request: Request,
+    arrived: Instant,
+    /// From a proposal that was made before the call was held.
+    verdict: Option<Verdict>,
+}
+
+fn unknown_request() -> FsError {
+    refusal!(Unsupported, "this release of the namenode does not know that request")
+}
+
+impl Service {
+    /// Never blocks. `done` may run before this returns, or on another task, and must not block either.
+    pub fn submit(self: &Arc<Self>, call: Call, done: impl FnOnce(Outcome) + Send + 'static) {
+        let (Call { identity, via, mut retry_key, request }, arrived) = (call, Instant::now());
+        let caller = match self.identities.caller(&identity, arrived) {
+            Ok(caller) => caller,
+            Err(error) => return done(Err(error)),
+        };
+        let leadership = self.leadership();
+        let request = match request.kind {
+            Some(Request::DescribeNamenode(_)) => return done(Ok(reply::Kind::Namenode(self.status()))),
+            Some(Request::Query(Query { kind: Some(query) })) => {
+                if via == Via::Peer {
+                    self.raft.note_follower_read();
+                }
+                match leadership
+                    .and_then(|_| self.raft.leased_view())
+                    .map(|view| self.read(&view, &identity, &caller, &query))
+                {
+                    Some(Ok(reply)) => return done(Ok(reply)),
+                    Some(Err(Halt::Refused(error))) => return done(Err(error)),
+                    Some(Err(Halt::Ask(_))) | None => Request::Query(Query { kind: Some(query) }),
+                }
+            }
+            Some(Request::Mutation(Mutation { kind: Some(mutation) })) => {
+                if let Some(Err(error)) = holder_of(&mutation).map(check_holder) {
+                    return done(Err(error));
+                }
+                retry_key = retry_key.or_else(|| Some(self.own_retry_key()));
+                if let Some(leadership) = leadership
+                    && let Some(findings) = self.prepare(&leadership, &caller, &mutation, arrived)
+                {
+                    let edit = Edit {
+                        retry_key,
+                        mutation: Some(Mutation { kind: Some(mutation) }),
+                        findings,
+                        ..Edit::default()
+                    };
+                    let service = self.clone();
+                    return leadership.proposer.submit(
+                        Some(caller.clone()),
+                        edit,
+                        move |edit, proposed| match proposed {
+                            Ok(Verdict::Decided(outcome)) => done(outcome),
+                            Err(error) if error.kind() != ErrorKind::Standby => done(Err(error)),
+                            unfinished => {
+                                let request = Request::Mutation(edit.mutation.unwrap_or_default());
+                                let (via, verdict) = (via.once_proposed(), unfinished.ok());
+                                service
+                                    .hold(Held { identity, caller, via, retry_key, request, arrived, verdict }, done);
+                            }
+                        },
+                    );
+                }
+                Request::Mutation(Mutation { kind: Some(mutation) })
+            }
+            Some(renewal @ Request::RenewLease(_)) => renewal,
+            Some(Request::Query(_) | Request::Mutation(_)) | None => return done(Err(unknown_request())),
+        };
+        self.clone().hold(Held { identity, caller, via, retry_key, request, arrived, verdict: None }, done);
+    }
+
+    pub async fn call(self: &Arc<Self>, call: Call) -> Outcome {
+        let (done, outcome) = tokio::sync::oneshot::channel();
+        self.submit(call, |outcome| drop(done.send(outcome)));
+        outcome.await.unwrap_or_else(|_| Err(refusal!(Standby, "the namenode is stopping")))
+    }
+
+    fn hold(self: Arc<Self>, held: Held, done: impl FnOnce(Outcome) + Send + 'static) {
+        tokio::spawn(async move { done(self.persist(held).await) });
+    }
+
+    /// An attempt may be abandoned and made again: a mutation has a retry key by now.
+    async fn persist(self: &Arc<Self>, mut held: Held) -> Outcome {
+        let mut roles = self.role.subscribe();
+        loop {
+            let role = roles.borrow_and_update().clone();
+            let attempt = tokio::select! {
+                biased;
+                attempt = self.attempt(&role, &mut held) => attempt,
+                _ = roles.changed() => continue,
+            };
+            match attempt {
+                Ok(Attempt::Answered(reply)) => return Ok(reply),
+                Ok(Attempt::Bounced(error)) => return Err(error),
+                Err(error) if error.kind() != ErrorKind::Standby || held.via == Via::Peer => return Err(error),
+                Err(error) if held.arrived.elapsed() >= HOLD_TIME => {
+                    let name = &self.config.name;
+                    return Err(refusal!(
+                        Standby,
+                        "Operation is not supported in state standby: {name} has no quorum: {error}"
+                    ));
+                }
+                Err(_) => drop(tokio::time::timeout(RETRY_INTERVAL, roles.changed()).await),
+            }
+        }
+    }
+
+    async fn attempt(self: &Arc<Self>, role: &Role, held: &mut Held) -> Result<Attempt, FsError> {
+        match role {
+            Role::Leading(leadership) => self.attempt_as_leader(leadership, held).await.map(Attempt::Answered),
+            Role::Following(following) if held.via != Via::Peer => self.attempt_as_follower(following, held).await,
+            _ => Err(refusal!(Standby, "no leader is known")),
+        }
+    }
+
+    async fn attempt_as_leader(self: &Arc<Self>, leadership: &Leadership, held: &mut Held) -> Outcome {
+        if let Request::Mutation(Mutation { kind: Some(mutation) }) = &held.request {
+            held.via = held.via.once_proposed();
+            return self.mutate(leadership, &held.caller, held.retry_key, mutation, held.verdict.take()).await;
+        }
+        let index =
+            self.raft.read_index().await.ok_or_else(|| refusal!(Standby, "no majority confirms this leader"))?;
+        match &held.request {
+            Request::RenewLease(holder) => {
+                check_holder(holder)?;
+                leadership.leases.renew(holder, Instant::now());
+                Ok(reply::Kind::DONE)
+            }
+            _ => self.read_at(index, held).await,
+        }
+    }
+
+    async fn attempt_as_follower(self: &Arc<Self>, following: &Following, held: &Held) -> Result<Attempt, FsError> {
+        match &held.request {
+            Request::Query(_) => self.read_at(following.read_index().await?, held).await.map(Attempt::Answered),
+            Request::Mutation(_) if held.via == Via::FirstAttempt => {
+                following.read_index().await?;
+                let (name, address) = (&following.leader.name, &following.leader.rpc_address);
+                let message = "Operation category WRITE is not supported in state standby";
+                Ok(Attempt::Bounced(refusal!(Standby, "{message}. The active namenode is {name} at {address}")))
+            }
+            request => {
+                let (origin, retry_key, request) =
+                    (held.identity.origin.clone(), held.retry_key, request.clone().into());
+                let answer = following.forward(api::Call { tag: 0, origin, retry_key, request }).await?;
+                answer.outcome.into_result().map(Attempt::Answered)
+            }
+        }
+    }
+
+    /// Reads once `index` is applied here. A long walk runs off the serving threads.
+    async fn read_at(self: &Arc<Self>, index: u64, held: &Held) -> Outcome {
+        let Request::Query(Query { kind: Some(query) }) = &held.request else { return Err(unknown_request()) };
+        let caught_up = tokio::time::timeout(HOLD_TIME, self.raft.await_applied(index)).await;
+        caught_up.map_err(|_| refusal!(Standby, "this namenode is still catching up with the leader"))?;
+        let view = self.raft.view();
+        match self.read(&view, &held.identity, &held.caller, query) {
+            Ok(reply) => Ok(reply),
+            Err(Halt::Refused(error)) => Err(error),
+            Err(Halt::Ask(_)) => self.read_slowly(view, held.caller.clone(), query.clone()).await,
+        }
+    }
+
+    fn read(
+        self: &Arc<Self>,
+        view: &View,
+        identity: &Arc<Identity>,
+        caller: &Caller,
+        query: &query::Kind,
+    ) -> Result<reply::Kind, Halt> {
+        // The reader does not wait for this, and nothing depends on it.
+        let note_access = |path| {
+            let request = mutation::Kind::NoteAccess(path).into();
+            if let Ok(permit) = self.access_notes.clone().try_acquire_owned() {
+                let call = Call { identity: identity.clone(), via: Via::Client, retry_key: None, request };
+                self.submit(call, Box::new(|_| drop(permit)) as Box<dyn FnOnce(Outcome) + Send>);
+            }
+        };
+        self.query(view, self.context(caller), query, note_access)
+    }
+}
+
+enum Attempt {
+    Answered(reply::Kind),
+    /// A refusal that is final, though it says "standby".
+    Bounced(FsError),
+}
+
+impl Via {
+    /// A call that may already be in the log is never bounced: some clients would retry it under a new id.
+    fn once_proposed(self) -> Self {
+        if self == Self::FirstAttempt { Self::Client } else { self }
+    }
+}

@@ -1,0 +1,145 @@
+//! The whole state at one applied index, and the only ways to read and change it.
+
+use std::iter::Peekable;
+use std::ops::Range;
+use std::sync::Arc;
+
+use trimaran_proto::{BlockId, GenStamp, InodeId};
+
+use super::database::Base;
+use super::layer::Layer;
+use super::records::{Globals, Header};
+use super::tables::Table;
+
+/// Cheap to clone; a clone never sees later changes.
+#[derive(Clone)]
+pub struct State {
+    pub globals: Globals,
+    pub applied_index: u64,
+    /// Counts calls that change a table, so that apply can check that a refusal changed none.
+    pub writes: u64,
+    pub(super) active: Layer,
+    /// Waiting to be stored, oldest first.
+    pub(super) frozen: Vec<Arc<Layer>>,
+    pub(super) base: Arc<Base>,
+}
+
+/// The counters of a new cluster, which start where HDFS's do.
+fn first_globals() -> Globals {
+    Globals {
+        next_inode: InodeId::ROOT,
+        next_block: BlockId((1 << 30) + 1),
+        next_stamp: GenStamp(1001),
+        ..Globals::default()
+    }
+}
+
+impl State {
+    pub(super) fn new(base: Arc<Base>, header: Option<&Header>) -> Self {
+        let globals = header.map_or_else(first_globals, |header| header.globals);
+        let applied_index = header.map_or(0, |header| header.applied_index);
+        let active = Layer { began: globals, ..Layer::default() };
+        Self { globals, applied_index, writes: 0, active, frozen: Vec::new(), base }
+    }
+
+    pub(super) fn freeze(&mut self) -> Arc<Layer> {
+        let next = Layer { began: self.globals, ..Layer::default() };
+        let frozen = Arc::new(std::mem::replace(&mut self.active, next));
+        self.frozen.push(frozen.clone());
+        frozen
+    }
+
+    /// Newest first.
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::once(&self.active).chain(self.frozen.iter().rev().map(Arc::as_ref))
+    }
+
+    /// The answer, if the layers alone can give it.
+    fn recent<T: Table>(&self, key: &T::Key) -> Option<Option<Arc<T::Value>>> {
+        self.layers().find_map(|layer| match T::changes(&layer.changes).get(key) {
+            Some(change) => Some(change.clone()),
+            None => T::is_newer(key, &layer.began).then_some(None),
+        })
+    }
+
+    pub fn get<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+        self.recent::<T>(key).unwrap_or_else(|| self.base.get::<T>(key))
+    }
+
+    /// As `get`, for a record that is about to be written and so is not worth caching.
+    pub fn get_once<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+        self.recent::<T>(key).unwrap_or_else(|| self.base.get_uncached::<T>(key))
+    }
+
+    /// The records in `range`, in order. Every key in it must be at least as new as its start.
+    pub fn scan<T: Table>(&self, range: Range<T::Key>) -> Scan<'_, T> {
+        let mut sources: Vec<Source<'_, T>> = Vec::new();
+        for layer in self.layers() {
+            let changes = T::changes(&layer.changes).range(range.clone());
+            sources.push(source::<T>(changes.map(|(key, value)| (key.clone(), value.clone()))));
+            if T::is_newer(&range.start, &layer.began) {
+                return Scan { sources };
+            }
+        }
+        sources.push(source::<T>(self.base.scan::<T>(&range.start, &range.end).map(|(key, value)| (key, Some(value)))));
+        Scan { sources }
+    }
+
+    pub fn put<T: Table>(&mut self, key: T::Key, value: impl Into<Arc<T::Value>>) {
+        self.writes += 1;
+        T::changes_mut(&mut self.active.changes).insert(key, Some(value.into()));
+    }
+
+    pub fn delete<T: Table>(&mut self, key: T::Key) {
+        self.writes += 1;
+        let changes = T::changes_mut(&mut self.active.changes);
+        if T::is_newer(&key, &self.active.began) {
+            changes.remove(&key);
+        } else {
+            changes.insert(key, None);
+        }
+    }
+
+    /// Changes a record in place, starting from the default if there is none.
+    pub fn update<T: Table, R>(&mut self, key: T::Key, change: impl FnOnce(&mut T::Value) -> R) -> R {
+        if let Some(Some(value)) = T::changes_mut(&mut self.active.changes).get_mut(&key) {
+            self.writes += 1;
+            return change(Arc::make_mut(value));
+        }
+        let mut value = self.get_once::<T>(&key).unwrap_or_default();
+        let result = change(Arc::make_mut(&mut value));
+        self.put::<T>(key, value);
+        result
+    }
+}
+
+type Change<T> = (<T as Table>::Key, Option<Arc<<T as Table>::Value>>);
+type Source<'a, T> = Peekable<Box<dyn Iterator<Item = Change<T>> + 'a>>;
+
+fn source<'a, T: Table>(changes: impl Iterator<Item = Change<T>> + 'a) -> Source<'a, T> {
+    (Box::new(changes) as Box<dyn Iterator<Item = Change<T>>>).peekable()
+}
+
+/// Merges the layers and the base. Of equal keys, the newest source's counts.
+pub struct Scan<'a, T: Table> {
+    sources: Vec<Source<'a, T>>,
+}
+
+impl<T: Table> Iterator for Scan<'_, T> {
+    type Item = (T::Key, Arc<T::Value>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let heads = self.sources.iter_mut().enumerate();
+            let heads = heads.filter_map(|(position, source)| Some((position, &source.peek()?.0)));
+            let (newest, _) = heads.min_by_key(|&(_, key)| key)?;
+            let (key, value) = self.sources[newest].next()?;
+            for older in &mut self.sources[newest + 1..] {
+                older.next_if(|(hidden, _)| *hidden == key);
+            }
+            if let Some(value) = value {
+                return Some((key, value));
+            }
+        }
+    }
+}

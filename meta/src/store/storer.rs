@@ -1,0 +1,182 @@
+//! Publishing the state to readers, and the thread that stores its layers.
+//!
+//! `docs/formats/namenode-state.md` describes the directory.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+
+use bytes::Bytes;
+use parking_lot::RwLock;
+use rocksdb::Options;
+use tokio::sync::oneshot;
+use trimaran_proto::data_dir::{create_dir_durably, replace_durably};
+
+use super::checkpoint::Checkpoint;
+use super::database::{self, Base, Database};
+use super::layer::Layer;
+use super::records::Header;
+use super::state::State;
+use crate::fatal::OrStop;
+
+/// The state at one applied index. Holding one delays nobody.
+pub type View = Arc<State>;
+
+/// Names the directory of the database in use.
+const CURRENT_FILE: &str = "CURRENT";
+/// Nothing in here is needed after a restart.
+const SCRATCH_DIR: &str = "scratch";
+
+/// Waits for a job of the storing thread.
+pub type Finished<T> = oneshot::Receiver<T>;
+
+type Job = Box<dyn FnOnce(&Shared) + Send>;
+
+#[derive(Clone)]
+pub struct Store {
+    shared: Arc<Shared>,
+    jobs: mpsc::Sender<Job>,
+}
+
+struct Shared {
+    dir: PathBuf,
+    options: Options,
+    state: RwLock<View>,
+    scratch_names: AtomicU64,
+}
+
+impl Store {
+    /// Also returns Raft's position as of the stored state, if any layer has been stored.
+    pub fn open(dir: &Path, cache_bytes: usize) -> io::Result<(Self, Option<Bytes>)> {
+        create_dir_durably(dir)?;
+        let options = database::options(cache_bytes);
+        let database = match fs::read_to_string(dir.join(CURRENT_FILE)) {
+            Ok(name) => Database::open(&dir.join(name.trim()), &options, false)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create_first_database(dir, &options)?,
+            Err(error) => return Err(error),
+        };
+        remove_all_but(dir, database.path())?;
+        fs::create_dir(dir.join(SCRATCH_DIR))?;
+
+        let header = database.header()?;
+        let state = RwLock::new(Arc::new(State::new(Base::new(database), header.as_ref())));
+        let shared = Arc::new(Shared { dir: dir.into(), options, state, scratch_names: 0.into() });
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let worker = Arc::downgrade(&shared);
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            for job in queue {
+                worker.upgrade().inspect(|shared| job(shared));
+            }
+        })?;
+        Ok((Self { shared, jobs }, header.map(|header| header.raft_position)))
+    }
+
+    pub fn view(&self) -> View {
+        self.shared.state.read().clone()
+    }
+
+    /// Runs `change`, whose effects every later view sees. New views wait meanwhile, so that when
+    /// none is in use the layer changes in place.
+    pub fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        self.shared.change(change)
+    }
+
+    /// The size of the layer that is being written.
+    pub fn recent_records(&self) -> usize {
+        self.shared.state.read().active.changes.records()
+    }
+
+    /// Starts a new layer, and stores the old one in the background with `raft_position`.
+    pub fn store_layer(&self, raft_position: Bytes) -> Finished<()> {
+        let (layer, header) = self.change(|state| {
+            (state.freeze(), Header { globals: state.globals, applied_index: state.applied_index, raft_position })
+        });
+        self.run(move |shared| shared.store(&layer, &header))
+    }
+
+    /// Copies the state as of the last `store_layer`.
+    pub fn checkpoint(&self) -> Finished<io::Result<Checkpoint>> {
+        self.run(|shared| {
+            let checkpoint = shared.empty_checkpoint();
+            shared.database().checkpoint(checkpoint.dir()).map_err(io::Error::other)?;
+            Ok(checkpoint)
+        })
+    }
+
+    /// A place to receive another namenode's checkpoint.
+    pub fn incoming_checkpoint(&self) -> io::Result<Checkpoint> {
+        let checkpoint = self.shared.empty_checkpoint();
+        fs::create_dir(checkpoint.dir())?;
+        Ok(checkpoint)
+    }
+
+    /// Replaces the whole state. A crash leaves the old one or the new.
+    pub fn install(&self, checkpoint: Arc<Checkpoint>) -> Finished<io::Result<()>> {
+        self.run(move |shared| shared.install(&checkpoint))
+    }
+
+    fn run<T: Send + 'static>(&self, job: impl FnOnce(&Shared) -> T + Send + 'static) -> Finished<T> {
+        let (done, finished) = oneshot::channel();
+        let job = Box::new(|shared: &Shared| drop(done.send(job(shared))));
+        self.jobs.send(job).or_stop("reach the thread that stores the state");
+        finished
+    }
+}
+
+impl Shared {
+    fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        change(Arc::make_mut(&mut self.state.write()))
+    }
+
+    fn database(&self) -> Arc<Database> {
+        self.state.read().base.database().clone()
+    }
+
+    fn empty_checkpoint(&self) -> Checkpoint {
+        let name = self.scratch_names.fetch_add(1, Ordering::Relaxed);
+        Checkpoint::at(self.dir.join(SCRATCH_DIR).join(format!("checkpoint-{name}")))
+    }
+
+    fn store(&self, layer: &Layer, header: &Header) {
+        let database = self.database();
+        database.store(layer, header, &self.dir.join(SCRATCH_DIR)).or_stop("store a layer of the state");
+        let base = Base::new(database);
+        // Freed here, after the lock is released.
+        let _replaced = self.change(|state| (state.frozen.remove(0), std::mem::replace(&mut state.base, base)));
+    }
+
+    fn install(&self, checkpoint: &Checkpoint) -> io::Result<()> {
+        let name = format!("db-{:016x}", fastrand::u64(..));
+        checkpoint.copy_to(&self.dir.join(&name))?;
+        let database = Database::open(&self.dir.join(&name), &self.options, false)?;
+        let header = database.header()?;
+        replace_durably(&self.dir.join(CURRENT_FILE), name.as_bytes())?;
+        let state = Arc::new(State::new(Base::new(database), header.as_ref()));
+        let replaced = std::mem::replace(&mut *self.state.write(), state);
+        replaced.base.database().retire();
+        Ok(())
+    }
+}
+
+/// Also finishes a first start that was cut short. Anything else without `CURRENT` is damage.
+fn create_first_database(dir: &Path, options: &Options) -> io::Result<Arc<Database>> {
+    const FIRST: &str = "db-first";
+    if dir.join(SCRATCH_DIR).exists() {
+        return Err(io::Error::other(format!("{} has been used, but has lost its {CURRENT_FILE} file", dir.display())));
+    }
+    let database = Database::open(&dir.join(FIRST), options, true)?;
+    replace_durably(&dir.join(CURRENT_FILE), FIRST.as_bytes())?;
+    Ok(database)
+}
+
+fn remove_all_but(dir: &Path, database: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if path.is_dir() && path != database {
+            fs::remove_dir_all(path)?;
+        }
+    }
+    Ok(())
+}

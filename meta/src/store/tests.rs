@@ -1,0 +1,93 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use trimaran_proto::{InodeId, Mode};
+
+use super::records::Inode;
+use super::tables::{Entries, EntryName};
+use super::{State, Store};
+
+type Model = BTreeMap<(u64, Vec<i8>), u32>;
+
+const NAMES: [&str; 7] = ["a", "ab", "b", "é", "éa", "~", "日本"];
+
+fn signed(name: &str) -> Vec<i8> {
+    name.bytes().map(|byte| byte as i8).collect()
+}
+
+fn assert_matches(state: &State, model: &Model) {
+    for parent in InodeId::ROOT.0..state.globals.next_inode.0 {
+        let range = (InodeId(parent), EntryName::default())..(InodeId(parent + 1), EntryName::default());
+        let found: Vec<_> = state.scan::<Entries>(range).map(|(key, inode)| (signed(&key.1.0), inode.mode.0)).collect();
+        let expected = model.range((parent, vec![])..(parent + 1, vec![]));
+        assert_eq!(found, expected.map(|(key, mode)| (key.1.clone(), *mode)).collect::<Vec<_>>());
+        for name in NAMES {
+            let found = state.get::<Entries>(&(InodeId(parent), EntryName(name.into())));
+            assert_eq!(found.map(|inode| inode.mode.0).as_ref(), model.get(&(parent, signed(name))));
+        }
+    }
+}
+
+fn change_at_random(state: &mut State, model: &mut Model, random: &mut fastrand::Rng) {
+    if state.globals.next_inode == InodeId::ROOT || random.u32(..40) == 0 {
+        state.globals.next_inode.0 += 1;
+    }
+    let (parent, name) = (random.u64(InodeId::ROOT.0..state.globals.next_inode.0), NAMES[random.usize(..NAMES.len())]);
+    let (key, model_key) = ((InodeId(parent), EntryName(name.into())), (parent, signed(name)));
+    match random.u32(..3) {
+        0 => {
+            state.delete::<Entries>(key);
+            model.remove(&model_key);
+        }
+        1 => {
+            state.update::<Entries, _>(key, |inode| inode.mode.0 += 1);
+            *model.entry(model_key).or_default() += 1;
+        }
+        _ => {
+            state.put::<Entries>(key, Inode { mode: Mode(7), ..Inode::default() });
+            model.insert(model_key, 7);
+        }
+    }
+}
+
+#[test]
+fn every_view_keeps_showing_its_own_moment_whatever_is_stored() {
+    let dir = tempfile::tempdir().unwrap();
+    let (store, _) = Store::open(dir.path(), 1 << 20).unwrap();
+    let (mut random, mut model, mut views) = (fastrand::Rng::with_seed(1), Model::new(), Vec::new());
+    for step in 0..1500 {
+        store.change(|state| change_at_random(state, &mut model, &mut random));
+        if random.u32(..60) == 0 {
+            drop(store.store_layer(Bytes::new()));
+        }
+        if step % 50 == 0 {
+            assert_matches(&store.view(), &model);
+            views.push((store.view(), model.clone()));
+        }
+    }
+    store.store_layer(Bytes::new()).blocking_recv().unwrap();
+    views.iter().for_each(|(view, model)| assert_matches(view, model));
+}
+
+#[test]
+fn a_checkpoint_moves_the_state_and_damage_to_it_is_noticed() {
+    let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (source, _) = Store::open(from.path(), 1 << 20).unwrap();
+    let (mut random, mut model) = (fastrand::Rng::with_seed(2), Model::new());
+    source.change(|state| (0..2000).for_each(|_| change_at_random(state, &mut model, &mut random)));
+    drop(source.store_layer("position".into()));
+    let checkpoint = Arc::new(source.checkpoint().blocking_recv().unwrap().unwrap());
+    assert_eq!(checkpoint.verify().unwrap(), "position");
+
+    let (target, _) = Store::open(to.path(), 1 << 20).unwrap();
+    target.install(checkpoint.clone()).blocking_recv().unwrap().unwrap();
+    assert_matches(&target.view(), &model);
+
+    let (name, _) = checkpoint.files().unwrap().into_iter().find(|(name, _)| name.ends_with(".sst")).unwrap();
+    let mut bytes = std::fs::read(checkpoint.dir().join(&name)).unwrap();
+    bytes[200] ^= 1;
+    std::fs::remove_file(checkpoint.dir().join(&name)).unwrap();
+    std::fs::write(checkpoint.dir().join(&name), bytes).unwrap();
+    assert!(checkpoint.verify().is_err());
+}
