@@ -117,7 +117,7 @@ fn everyday_commands_work_in_hadoop_3_3() {
 
 #[test]
 fn everyday_commands_work_in_hadoop_3_4() {
-    on_cluster_for(LONG, Setup::default(), async |cluster| everyday_commands(cluster, "3.4.1").await);
+    on_cluster_for(LONG, Setup::default(), async |cluster| everyday_commands(cluster, "3.4.2").await);
 }
 
 #[test]
