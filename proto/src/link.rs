@@ -48,7 +48,7 @@ struct Conversation {
 #[derive(Default)]
 struct Waiting {
     callers: HashMap<u64, oneshot::Sender<Result<Answer, Broken>>>,
-    ended: bool,
+    ended: Option<Broken>,
 }
 
 /// Forgets a call whose caller has stopped waiting.
@@ -72,7 +72,7 @@ struct Ending {
 impl Drop for Ending {
     fn drop(&mut self) {
         let mut waiting = self.waiting.lock();
-        waiting.ended = true;
+        waiting.ended = Some(self.cause.clone());
         for (_, caller) in waiting.callers.drain() {
             let _ = caller.send(Err(self.cause.clone()));
         }
@@ -103,11 +103,13 @@ impl Link {
 
     fn send(&self, call: Call, caller: oneshot::Sender<Result<Answer, Broken>>) -> Registration {
         let mut slot = self.conversation.lock();
-        let conversation = slot.take().filter(|conversation| !conversation.waiting.lock().ended);
+        let conversation = slot.take().filter(|conversation| conversation.waiting.lock().ended.is_none());
         let conversation = slot.insert(conversation.unwrap_or_else(|| self.start()));
         let registration = Registration { waiting: conversation.waiting.clone(), tag: call.tag };
         let mut waiting = conversation.waiting.lock();
-        if !waiting.ended {
+        if let Some(cause) = &waiting.ended {
+            let _ = caller.send(Err(cause.clone()));
+        } else {
             waiting.callers.insert(call.tag, caller);
             // If the stream has just ended, its task is about to fail this call with the others.
             let _ = conversation.outgoing.send(call);

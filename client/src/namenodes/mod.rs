@@ -3,8 +3,6 @@
 //! Invariant: every attempt at a mutation carries the same retry key, and all start within the ten
 //! minutes for which namenodes remember it. So attempts may overlap, and the call takes effect once.
 
-mod link;
-
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -17,8 +15,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use trimaran_proto::api::{Call, MESSAGE_BYTES_MAX, Origin, Request, RetryKey, reply, request};
 use trimaran_proto::{ClientId, ErrorKind, refusal};
 
-use self::link::{Broken, Link};
 use crate::{ClientConfig, Error, Result};
+use trimaran_proto::link::{Broken, Link};
 
 /// How long namenodes remember a retry key.
 const CALL_TIMEOUT_MAX: Duration = Duration::from_secs(600);

@@ -5,8 +5,8 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
 use parking_lot::RwLock;
@@ -20,6 +20,7 @@ use super::layer::Layer;
 use super::records::Header;
 use super::state::State;
 use crate::fatal::OrStop;
+use crate::worker::Worker;
 
 /// The state at one applied index. Holding one delays nobody.
 pub type View = Arc<State>;
@@ -37,7 +38,7 @@ type Job = Box<dyn FnOnce(&Shared) + Send>;
 #[derive(Clone)]
 pub struct Store {
     shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
+    jobs: Arc<Worker<Job>>,
 }
 
 struct Shared {
@@ -63,13 +64,8 @@ impl Store {
         let header = database.header()?;
         let state = RwLock::new(Arc::new(State::new(Base::new(database), header.as_ref())));
         let shared = Arc::new(Shared { dir: dir.into(), options, state, scratch_names: 0.into() });
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let worker = Arc::downgrade(&shared);
-        std::thread::Builder::new().name("store".into()).spawn(move || {
-            for job in queue {
-                worker.upgrade().inspect(|shared| job(shared));
-            }
-        })?;
+        let stored = shared.clone();
+        let jobs = Worker::start("store", move |jobs| jobs.into_iter().for_each(|job: Job| job(&stored)))?.into();
         Ok((Self { shared, jobs }, header.map(|header| header.raft_position)))
     }
 
@@ -120,7 +116,7 @@ impl Store {
     fn run<T: Send + 'static>(&self, job: impl FnOnce(&Shared) -> T + Send + 'static) -> Finished<T> {
         let (done, finished) = oneshot::channel();
         let job = Box::new(|shared: &Shared| drop(done.send(job(shared))));
-        self.jobs.send(job).or_stop("reach the thread that stores the state");
+        self.jobs.send(job);
         finished
     }
 }

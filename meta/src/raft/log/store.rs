@@ -4,8 +4,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, LogState, RaftLogStorage};
 use openraft::{OptionalSend, RaftLogReader};
@@ -19,14 +18,14 @@ use super::writer::{Job, Writer};
 use crate::fatal::OrStop;
 use crate::raft::types::{Entry, LogId, Types, Vote};
 use crate::raft::wire::{self, Record, Records, record};
+use crate::worker::Worker;
 
 /// The entries in one message to a follower, unless the first alone is larger.
 const MESSAGE_BYTES: usize = 1 << 20;
 
 pub struct LogStore {
     reader: LogReader,
-    jobs: mpsc::Sender<Job>,
-    writer: Option<JoinHandle<()>>,
+    writer: Worker<Job>,
 }
 
 #[derive(Clone)]
@@ -44,10 +43,8 @@ impl LogStore {
         let (index, segments) = replay(dir)?;
         let index = Arc::new(Mutex::new(index));
         let writer = Writer::new(dir, index.clone(), segments)?;
-        let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("log".into());
-        let writer = thread.spawn(move || writer.run(&queue).or_stop("write the edit log"))?;
-        Ok(Self { reader: LogReader { index }, jobs, writer: Some(writer) })
+        let writer = Worker::start("log", |jobs| writer.run(&jobs).or_stop("write the edit log"))?;
+        Ok(Self { reader: LogReader { index }, writer })
     }
 
     pub fn reader(&self) -> LogReader {
@@ -55,29 +52,17 @@ impl LogStore {
     }
 
     /// The records can be read at once; `done` is called when they are durable.
-    fn submit(
-        &self,
-        kinds: impl Iterator<Item = record::Kind>,
-        done: impl FnOnce() + Send + 'static,
-    ) -> io::Result<()> {
+    fn submit(&self, kinds: impl Iterator<Item = record::Kind>, done: impl FnOnce() + Send + 'static) {
         let mut index = self.reader.index.lock();
         let records = kinds.inspect(|kind| index.note(kind)).map(|kind| Record { kind: Some(kind) }).collect();
         drop(index);
-        self.jobs.send(Job { records, done: Box::new(done) }).map_err(|_| io::Error::other("the log writer stopped"))
+        self.writer.send(Job { records, done: Box::new(done) });
     }
 
     async fn write(&self, kind: record::Kind) -> io::Result<()> {
         let (done, durable) = oneshot::channel();
-        self.submit(std::iter::once(kind), move || done.send(()).unwrap_or(()))?;
+        self.submit(std::iter::once(kind), move || done.send(()).unwrap_or(()));
         durable.await.map_err(io::Error::other)
-    }
-}
-
-impl Drop for LogStore {
-    fn drop(&mut self) {
-        // Hanging up lets the writer finish, and nobody may open the files before it has.
-        self.jobs = mpsc::channel().0;
-        let _ = self.writer.take().map(JoinHandle::join);
     }
 }
 
@@ -103,7 +88,8 @@ impl RaftLogStorage<Types> for LogStore {
         I::IntoIter: OptionalSend,
     {
         let records = entries.into_iter().map(|entry| record::Kind::Entry(entry.into()));
-        self.submit(records, move || flushed.io_completed(Ok(())))
+        self.submit(records, move || flushed.io_completed(Ok(())));
+        Ok(())
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
