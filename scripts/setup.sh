@@ -15,7 +15,7 @@ has() { command -v "$1" >/dev/null; }
 
 has_libclang() {
   compgen -G "${LIBCLANG_PATH:-/nowhere}/libclang*" >/dev/null ||
-    compgen -G '/usr/lib/llvm-*/lib/libclang*.so*' >/dev/null ||
+    compgen -G '/usr/lib/llvm-*/lib/libclang.so*' >/dev/null ||
     compgen -G '/usr/lib64/libclang.so*' >/dev/null ||
     compgen -G '/usr/lib/libclang.so*' >/dev/null
 }
@@ -107,10 +107,15 @@ set_up_build() {
   mkdir -p "$cache"
   # Checkouts share the cache, so they take turns to fill it.
   (flock 9 && provide_rocksdb) 9>"$cache/setup.lock"
+  # Cargo ignores the flags in its configuration when this is set.
+  if [ -n "${RUSTFLAGS+set}" ]; then export RUSTFLAGS="$RUSTFLAGS -Clink-arg=-Wl,-rpath,$cache/rocksdb-$rocksdb_version/lib"; fi
 }
 
 set_up_java() {
-  need "a JDK, 17 or later" default-jdk-headless java-latest-openjdk-devel has_jdk
+  local jdk=default-jdk-headless
+  # The default is older than 17 on some releases, which then offer 17 by name.
+  if has apt-cache && apt-cache show openjdk-17-jdk-headless >/dev/null 2>&1; then jdk=openjdk-17-jdk-headless; fi
+  need "a JDK, 17 or later" $jdk java-latest-openjdk-devel has_jdk
   need Maven maven maven has mvn
   need "Python 3" python3 python3 has python3
 }

@@ -14,7 +14,7 @@ const PANIC_EXIT_CODE: i32 = 101;
 pub fn start_logging() {
     let levels = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(levels.as_deref().unwrap_or("info,openraft=warn")))
+        .with_env_filter(EnvFilter::new(levels.as_deref().unwrap_or("info,openraft=off")))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         // Reporting a log line that could not be written, as on a full disk, would panic.
@@ -50,13 +50,22 @@ pub fn raise_open_file_limit() {
     }
 }
 
-/// Catches SIGINT and SIGTERM from now on. The future gives the number of the first to arrive.
+/// As under `nohup`, which catching the signal would undo.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|signals| signals & 1 << (SignalKind::hangup().as_raw_value() - 1) != 0)
+}
+
+/// Catches SIGINT, SIGTERM and SIGHUP from now on. The future gives the number of the first to arrive.
 pub fn interruption() -> io::Result<impl Future<Output = u8>> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
     Ok(async move {
         let kind = tokio::select! {
             _ = interrupt.recv() => SignalKind::interrupt(),
             _ = terminate.recv() => SignalKind::terminate(),
+            Some(()) = async { hangup.as_mut()?.recv().await } => SignalKind::hangup(),
         };
         kind.as_raw_value() as u8
     })

@@ -12,6 +12,25 @@ use trimaran_proto::{ClusterId, FsError, refusal};
 use crate::error::ReplicaError;
 use crate::volume::{Pool, Volume};
 
+const ADMINISTRATIVE_METHODS: [&str; 16] = [
+    "cancelDiskBalancerPlan",
+    "deleteBlockPool",
+    "evictWriters",
+    "getBalancerBandwidth",
+    "getBlockLocalPathInfo",
+    "getDatanodeInfo",
+    "getDiskBalancerSetting",
+    "getReconfigurationStatus",
+    "getVolumeReport",
+    "listReconfigurableProperties",
+    "queryDiskBalancerPlan",
+    "refreshNamenodes",
+    "shutdownDatanode",
+    "startReconfiguration",
+    "submitDiskBalancerPlan",
+    "triggerBlockReport",
+];
+
 pub struct ClientCalls {
     pool: Pool,
     volume: Arc<Volume>,
@@ -38,12 +57,12 @@ impl RpcHandler for ClientCalls {
         if invocation.protocol != hadoop::CLIENT_DATANODE_PROTOCOL {
             return responder.no_such_protocol(invocation.protocol);
         }
-        if invocation.method != "getReplicaVisibleLength" {
-            return responder.refuse(&refusal!(
-                Unsupported,
-                "Trimaran's datanodes do not support {}",
-                invocation.method
-            ));
+        match invocation.method {
+            "getReplicaVisibleLength" => {}
+            method if ADMINISTRATIVE_METHODS.contains(&method) => {
+                return responder.refuse(&refusal!(Unsupported, "Trimaran's datanodes do not support {method}"));
+            }
+            method => return responder.no_such_method(invocation.protocol, method),
         }
         let block = match invocation.body::<BlockRequest>() {
             Ok(request) => self.pool.block(&request.block),

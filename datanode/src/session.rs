@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -143,6 +144,7 @@ impl Sessions {
                 datanode: self.datanode.clone(),
                 volumes: vec![self.volume.status()],
                 streams: self.streams.in_progress(),
+                uptime_seconds: clock_gettime(ClockId::Boottime).tv_sec.try_into().ok(),
             };
             outbox.send(from_datanode::Kind::Heartbeat(heartbeat)).await?;
             let _ = timeout(self.heartbeat_interval, deleted.changed()).await;

@@ -24,6 +24,7 @@ mod namespace;
 mod raft;
 mod service;
 mod store;
+mod watchdog;
 mod worker;
 
 pub use config::{Config, Member, ProxyUser, Settings};

@@ -42,7 +42,8 @@ pub fn format(config: &Config) -> Result<(), Error> {
     let raft_id = 1 + position.ok_or_else(|| Error::NotAMember(config.name.clone()))?;
     let fields =
         [("cluster", config.cluster.to_string()), ("name", config.name.to_string()), ("raft-id", raft_id.to_string())];
-    Ok(DataDir::format(&config.dir, LAYOUT, &fields)?)
+    DataDir::format(&config.dir, LAYOUT, &fields)?;
+    Ok(RaftNode::format(&config.dir)?)
 }
 
 /// Returns only if it cannot start. A fault after that ends the process.

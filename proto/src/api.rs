@@ -47,6 +47,14 @@ impl Outcome {
     }
 }
 
+impl Iterator for Calls {
+    type Item = Result<Call, prost::DecodeError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.calls.is_empty()).then(|| prost::Message::decode_length_delimited(&mut self.calls))
+    }
+}
+
 impl reply::Kind {
     pub const DONE: Self = Self::Done(Nothing {});
     pub const ABSENT: Self = Self::Absent(Nothing {});

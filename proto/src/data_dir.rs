@@ -125,10 +125,12 @@ fn sync_parent(path: &Path) -> io::Result<()> {
     std::path::absolute(path)?.parent().map_or(Ok(()), sync_dir)
 }
 
-/// Creates `dir` and its missing ancestors so that they survive a power cut.
+/// Creates `dir` and its missing ancestors so that they survive a power cut, as does what `dir` holds:
+/// a process that was killed may have left a rename there unsynced.
 pub fn create_dir_durably(dir: &Path) -> io::Result<()> {
     let missing = dir.ancestors().skip(1).take_while(|path| !path.as_os_str().is_empty() && !path.exists()).count();
     fs::create_dir_all(dir)?;
+    sync_dir(dir)?;
     dir.ancestors().take(missing + 1).try_for_each(sync_parent)
 }
 

@@ -56,11 +56,20 @@ macro_rules! random_id {
             pub fn random() -> Self {
                 Self(u64::from_le_bytes(random_bytes()))
             }
+
+            /// The id as ASCII text.
+            pub fn text(self) -> [u8; 19] {
+                let mut text = *concat!($prefix, "0000000000000000").as_bytes().as_array().expect("a prefix has three bytes");
+                for (digit, shift) in text.iter_mut().rev().zip((0..u64::BITS).step_by(4)) {
+                    *digit = b"0123456789abcdef"[(self.0 >> shift & 0xf) as usize];
+                }
+                text
+            }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, concat!($prefix, "{:016x}"), self.0)
+                f.write_str(&String::from_utf8_lossy(&self.text()))
             }
         }
 

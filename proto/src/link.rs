@@ -14,6 +14,7 @@ use tonic::service::Interceptor;
 use crate::api::namenode_client::NamenodeClient;
 use crate::api::{Answer, Call, Calls, MESSAGE_BYTES_MAX};
 use crate::net::{self, Addressee};
+use crate::rpc::frame;
 
 /// A batch is cut once it passes this, so that the namenode can start on it while the next is sent.
 const BATCH_BYTES_MAX: usize = 256 << 10;
@@ -148,14 +149,13 @@ async fn converse(
     let channel = net::grpc_endpoint(address).map_err(unreachable)?.connect().await.map_err(unreachable)?;
     let batches = stream::poll_fn(move |context| {
         let Some(first) = ready!(calls.poll_recv(context)) else { return Poll::Ready(None) };
-        let (mut bytes, mut batch) = (first.encoded_len(), vec![first]);
-        while bytes < BATCH_BYTES_MAX
+        let mut batch = first.encode_length_delimited_to_vec();
+        while batch.len() < BATCH_BYTES_MAX
             && let Ok(call) = calls.try_recv()
         {
-            bytes += call.encoded_len();
-            batch.push(call);
+            frame::put_delimited(&mut batch, &call);
         }
-        Poll::Ready(Some(Calls { calls: batch }))
+        Poll::Ready(Some(Calls { calls: batch.into() }))
     });
     let address_it = move |request| match &mut addressee {
         Some(addressee) => addressee.call(request),

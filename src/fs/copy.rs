@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use trimaran_proto::ClientId;
+use trimaran_proto::{ClientId, Mode};
 
 use super::report::{Report, Stop, fault};
 use super::store::{Destination, EXISTS, Entry, Kind, Location, NOT_A_DIRECTORY};
@@ -74,6 +74,7 @@ pub async fn run<S: Location, T: Location>(
 
 impl<T: Location> Copier<'_, T> {
     async fn copy_all<S: Location>(&self, sources: Vec<Result<S>>, destination: T, report: &mut Report) -> Result<()> {
+        let top = destination.clone();
         let destination = Destination::check(destination, sources.len()).await?;
         // Sources go one after another if two of them want the same name, so that the result is no race.
         let mut waiting: Vec<Job<S, T>> = Vec::new();
@@ -94,7 +95,12 @@ impl<T: Location> Copier<'_, T> {
         for (directory, entry) in self.to_preserve.take().into_iter().rev() {
             report.absorb(directory.set_attributes(&entry).await)?;
         }
-        Ok(())
+        top.make_durable().await
+    }
+
+    /// What is to get its source's mode stays private until it has.
+    fn first_mode(&self, usual: u32) -> Mode {
+        Mode(if self.options.preserve { usual & 0o700 } else { usual })
     }
 
     /// Depth first, so that only the directories along a few paths are in memory.
@@ -136,7 +142,7 @@ impl<T: Location> Copier<'_, T> {
         let ancestors: Rc<[_]> = ancestors.iter().copied().chain([entry.identity]).collect();
         let children = source.children().await?;
         if is_new {
-            target.make_directory().await?;
+            target.make_directory(self.first_mode(0o777)).await?;
         }
         if self.options.preserve {
             self.to_preserve.borrow_mut().push((target.clone(), entry));
@@ -157,7 +163,7 @@ impl<T: Location> Copier<'_, T> {
         let temporary = target.parent().child(&format!("{prefix}.{tag}{UNFINISHED_SUFFIX}"))?;
         self.unfinished.borrow_mut().insert(tag.clone(), temporary.clone());
         let result = async {
-            let mut writer = temporary.create().await?;
+            let mut writer = temporary.create(self.first_mode(0o666)).await?;
             let mut next = source.read(&mut reader).await?;
             while let Some(data) = next {
                 (next, ()) = tokio::try_join!(source.read(&mut reader), temporary.write(&mut writer, data))?;

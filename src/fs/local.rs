@@ -1,10 +1,12 @@
 //! Paths on the local disk. Symbolic links are followed, as Hadoop follows them.
 
 use std::fmt;
+use std::fs::DirBuilder;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -153,14 +155,20 @@ impl Location for LocalPath {
         Ok((!data.is_empty()).then(|| data.into()))
     }
 
-    async fn make_directory(&self) -> Result<()> {
-        self.blocking(|path| fs::create_dir(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) }))
-            .await
+    async fn make_directory(&self, mode: Mode) -> Result<()> {
+        let make = move |path: &Path| DirBuilder::new().mode(mode.0).create(path);
+        self.blocking(move |path| make(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })).await
     }
 
-    async fn create(&self) -> Result<Arc<File>> {
+    async fn create(&self, mode: Mode) -> Result<Arc<File>> {
         // Not on another thread, where the file could appear after an interrupted copy has tidied up.
-        File::create_new(&self.path).map(Arc::new).map_err(|error| self.explain(error))
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode.0)
+            .open(&self.path)
+            .map(Arc::new)
+            .map_err(|error| self.explain(error))
     }
 
     async fn write(&self, writer: &mut Arc<File>, data: Bytes) -> Result<()> {
@@ -192,11 +200,24 @@ impl Location for LocalPath {
         let (source, flags) =
             (self.path.clone(), if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE });
         let rename = move |target: &Path| match renameat_with(CWD, &source, CWD, target, flags) {
-            // NFS has no such flag. The copy has already looked for the target.
-            Err(Errno::INVAL) => fs::rename(&source, target),
+            // NFS has no such flag, but a link also refuses to replace anything.
+            Err(Errno::INVAL) if !overwrite => fs::hard_link(&source, target).and_then(|()| fs::remove_file(&source)),
             renamed => Ok(renamed?),
         };
         target.blocking(rename).await
+    }
+
+    async fn make_durable(&self) -> Result<()> {
+        // One sync for all the files and their names. What was copied may be deleted from the cluster next.
+        self.blocking(|path| {
+            let nearest = path
+                .ancestors()
+                .chain([Path::new(".")])
+                .filter(|above| above.is_dir())
+                .find_map(|dir| File::open(dir).ok());
+            Ok(nearest.map_or(Ok(()), rustix::fs::syncfs)?)
+        })
+        .await
     }
 
     async fn remove_file(&self) -> Result<()> {

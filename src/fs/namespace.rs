@@ -28,7 +28,7 @@ pub async fn mkdir(directory: &RemotePath, parents: bool) -> Result<()> {
         None if parents => directory.client.mkdirs(&directory.path).await?,
         None => {
             directory.parent().existing().await?;
-            directory.make_directory().await?;
+            directory.make_directory(trimaran_client::Mode(0o777)).await?;
         }
     }
     Ok(())

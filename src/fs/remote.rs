@@ -166,12 +166,12 @@ impl Location for RemotePath {
         Ok(reader.read().await?)
     }
 
-    async fn make_directory(&self) -> Result<()> {
-        Ok(self.client.mkdirs_with(&self.path, Mode(0o777), false).await?)
+    async fn make_directory(&self, mode: Mode) -> Result<()> {
+        Ok(self.client.mkdirs_with(&self.path, mode, false).await?)
     }
 
-    async fn create(&self) -> Result<FileWriter> {
-        let options = CreateOptions { create_parents: false, ..CreateOptions::default() };
+    async fn create(&self, mode: Mode) -> Result<FileWriter> {
+        let options = CreateOptions { mode, create_parents: false, ..CreateOptions::default() };
         Ok(self.client.create_with(&self.path, options).await?)
     }
 
@@ -203,6 +203,11 @@ impl Location for RemotePath {
             Err(error) if error.kind() == Some(ErrorKind::AlreadyExists) => Err(fault(target, EXISTS)),
             renamed => Ok(renamed?),
         }
+    }
+
+    async fn make_durable(&self) -> Result<()> {
+        // Whatever the cluster acknowledges already is.
+        Ok(())
     }
 
     async fn remove_file(&self) -> Result<()> {

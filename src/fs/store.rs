@@ -63,14 +63,16 @@ pub trait Location: Clone + Display {
     async fn read(&self, reader: &mut Self::Reader) -> Result<Option<Bytes>>;
 
     /// Needs its parent. Accepts a directory that exists.
-    async fn make_directory(&self) -> Result<()>;
+    async fn make_directory(&self, mode: Mode) -> Result<()>;
     /// Needs its parent, and refuses a file that exists.
-    async fn create(&self) -> Result<Self::Writer>;
+    async fn create(&self, mode: Mode) -> Result<Self::Writer>;
     async fn write(&self, writer: &mut Self::Writer, data: Bytes) -> Result<()>;
     async fn close(&self, writer: Self::Writer) -> Result<()>;
     /// Sets the times and mode, and the owner and group as far as this user may.
     async fn set_attributes(&self, like: &Entry) -> Result<()>;
     async fn rename(&self, target: &Self, overwrite: bool) -> Result<()>;
+    /// Makes all that was written at or beneath this place survive a power cut.
+    async fn make_durable(&self) -> Result<()>;
     async fn remove_file(&self) -> Result<()>;
 
     async fn existing(&self) -> Result<Entry> {

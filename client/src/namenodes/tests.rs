@@ -35,7 +35,7 @@ impl namenode_server::Namenode for Scripted {
     ) -> Result<Response<Self::ConverseStream>, Status> {
         let Self { script, seen } = self.clone();
         let answers = calls.into_inner().map(move |batch| {
-            let calls = batch?.calls;
+            let calls: Vec<Call> = batch?.map(Result::unwrap).collect();
             seen.lock().extend(calls.iter().map(|call| call.retry_key));
             let (result, leader) = match &script {
                 Script::Serve { leader } => (Ok(reply::Kind::DONE), leader.clone()),

@@ -132,15 +132,16 @@ impl FileReader {
 
     /// Goes on with the replica in use, and then tries each one afresh: a stream may only have idled out.
     async fn read_any_replica(&mut self, index: usize, end: u64, problems: &mut Vec<String>) -> Option<Bytes> {
+        let LocatedBlock { block, offset, .. } = self.blocks[index];
         // The source is out of `self` while it is read, so a cancelled read cannot leave it ahead of `position`.
         if let Some(source) = self.source.take().filter(|source| source.end == end) {
             let datanode = source.datanode.clone();
             match self.read_from(source).await {
                 Ok(data) => return Some(data),
-                Err(_) => self.suspects.insert(datanode.id),
-            };
+                Err(error) => self.suspect(&datanode, block, &error).await,
+            }
         }
-        let LocatedBlock { block, offset, mut locations, .. } = self.blocks[index].clone();
+        let mut locations = self.blocks[index].locations.clone();
         locations.sort_by_key(|location| self.suspects.contains(&location.datanode.id));
         for api::Location { datanode, .. } in locations {
             let header = ClientHeader::new(hadoop::Block::new(self.cluster, block), READER_NAME);
@@ -153,16 +154,20 @@ impl FileReader {
                 Ok(data) => return Some(data),
                 Err(error) => error,
             };
-            self.suspects.insert(datanode.id);
+            self.suspect(&datanode, block, &error).await;
             problems.push(format!("{}: {error}", datanode.transfer_address()));
-            if error.is_corruption() {
-                tracing::warn!(path = ?self.path, %block, datanode = datanode.transfer_address(), "a replica is corrupt");
-                let report =
-                    api::ReportBadReplicas { replicas: vec![api::BadReplica { block, datanode: datanode.id }] };
-                let _ = timeout(REPORT_TIMEOUT, self.client.mutate(mutation::Kind::ReportBadReplicas(report))).await;
-            }
         }
         None
+    }
+
+    /// Tries the datanode last from now on, and tells the namenode if its replica is corrupt.
+    async fn suspect(&mut self, datanode: &api::Datanode, block: api::Block, error: &TransferError) {
+        self.suspects.insert(datanode.id);
+        if error.is_corruption() {
+            tracing::warn!(path = ?self.path, %block, datanode = datanode.transfer_address(), "a replica is corrupt");
+            let report = api::ReportBadReplicas { replicas: vec![api::BadReplica { block, datanode: datanode.id }] };
+            let _ = timeout(REPORT_TIMEOUT, self.client.mutate(mutation::Kind::ReportBadReplicas(report))).await;
+        }
     }
 
     async fn read_from(&mut self, mut source: Source) -> Result<Bytes, TransferError> {

@@ -136,7 +136,10 @@ impl Receiver {
                     "a packet starts at {offset}, but only {received} bytes came"
                 )));
             }
-            self.checksum.verify(packet.data(), packet.checksums(), packet.offset())?;
+            // Hadoop's helper allots a checksum even to no data, and HDFS ignores it.
+            if !packet.data().is_empty() {
+                self.checksum.verify(packet.data(), packet.checksums(), packet.offset())?;
+            }
             self.received = self.received.max(packet.end());
             self.last_received = packet.header().last;
             self.batch.push(packet);

@@ -21,10 +21,12 @@ const WRITE_BACK_BYTES: u64 = 2 << 20;
 const SCAN_BYTES: usize = 1 << 20;
 
 /// Makes every directory that a replica's files can be in, so that writers need not.
-pub fn create_dirs(blocks_dir: &Path) -> io::Result<()> {
+/// Returns the space that they take.
+pub fn create_dirs(blocks_dir: &Path) -> io::Result<u64> {
     create_dir_durably(blocks_dir)?;
     (0..=u8::MAX).try_for_each(|number| fs::create_dir_all(numbered_dir(blocks_dir, number)))?;
-    sync_dir(blocks_dir)
+    sync_dir(blocks_dir)?;
+    (0..=u8::MAX).map(|number| Ok(fs::metadata(numbered_dir(blocks_dir, number))?.len())).sum()
 }
 
 fn numbered_dir(blocks_dir: &Path, number: u8) -> PathBuf {

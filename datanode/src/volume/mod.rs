@@ -64,6 +64,8 @@ pub struct Volume {
     id: VolumeId,
     table: Arc<Table>,
     space: Arc<Space>,
+    /// Counted as used, as HDFS counts it.
+    directory_bytes: u64,
     next_deletion: AtomicU64,
     term: tokio::sync::Mutex<u64>,
 }
@@ -74,11 +76,12 @@ impl Volume {
         let space = Arc::new(Space::new(dir.path(), withheld_bytes)?);
         // `blocks` is made after the index, so a lost index is an error and not an empty volume.
         let index = Arc::new(Index::open(dir, !blocks_dir.try_exists()?)?);
-        files::create_dirs(&blocks_dir)?;
+        let directory_bytes = files::create_dirs(&blocks_dir)?;
         space.measure()?;
         Ok(Arc::new(Self {
             id,
             space,
+            directory_bytes,
             next_deletion: index.counter(Counter::NextDeletion)?.into(),
             term: index.counter(Counter::Term)?.into(),
             table: Table::new(Storage { reports: Reports::load(index.clone())?, index, blocks_dir }),
@@ -98,7 +101,7 @@ impl Volume {
     }
 
     pub fn status(&self) -> VolumeStatus {
-        let usage = self.space.usage(self.index().used_bytes());
+        let usage = self.space.usage(self.directory_bytes + self.index().used_bytes());
         VolumeStatus { id: self.id, usage, next_deletion: self.next_deletion.load(Ordering::Acquire) }
     }
 

@@ -252,7 +252,8 @@ impl Replica {
         self.record =
             Record { state: State::Finalized, stamp: recovery_id, recovery_id, length, tail_crc, ..self.record };
         // The record shrinks first. A crash then leaves a file that is too long, which does no harm.
-        self.settle(false).await?;
+        // It is reported too, in case the answer to the order comes too late.
+        self.settle(true).await?;
         if self.record.in_file {
             self.open_at(length)?;
         }

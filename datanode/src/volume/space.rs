@@ -61,6 +61,10 @@ impl Space {
                 }
                 available -= reserve;
             }
+            (false, false) if self.capacity.load(Ordering::Relaxed) == 0 => {
+                let needed = 3 * reserve;
+                tracing::warn!(dir = ?self.dir, available, needed, "the volume is too full to take any writes");
+            }
             _ => {}
         }
         let remaining = if self.is_full() { 0 } else { available.saturating_sub(reserve.max(self.withheld)) };

@@ -66,6 +66,7 @@ async fn a_block_found_absent_can_never_be_created() {
 #[tokio::test]
 async fn deletions_respect_stamps_and_their_place_in_the_queue() {
     let (mut node, data) = (Node::new().await, sample(SIZES[1]));
+    let used_empty = node.heartbeat.volumes[0].usage.used;
     write(&[node.target()], 1, &data).await;
     write(&[node.target()], 2, b"small").await;
     write(&[node.target()], 3, b"kept").await;
@@ -75,7 +76,7 @@ async fn deletions_respect_stamps_and_their_place_in_the_queue() {
     assert!(open.close(0).await.is_err());
     assert!(node.files(1).iter().all(|file| !file.exists()));
     node.restart().await;
-    assert_eq!((node.heartbeat.volumes[0].next_deletion, node.heartbeat.volumes[0].usage.used), (4, 4));
+    assert_eq!((node.heartbeat.volumes[0].next_deletion, node.heartbeat.volumes[0].usage.used), (4, used_empty + 4));
     assert_eq!(node.reports().await.1, [(3, 1, 4)]);
     assert!(read(&node, 2, 1, 0..1).await.is_err());
     write(&[node.target()], 4, b"again").await;

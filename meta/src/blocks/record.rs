@@ -6,7 +6,7 @@ use super::deletions;
 use crate::edits::Target;
 use crate::store::State;
 use crate::store::records::{Block, Finalized, Globals, Replica, block};
-use crate::store::tables::{Blocks, VolumeBlocks};
+use crate::store::tables::{Blocks, MissingBlocks, VolumeBlocks};
 
 impl Block {
     pub fn is_complete(&self) -> bool {
@@ -24,6 +24,10 @@ impl Block {
 
     pub fn good_replicas(&self) -> usize {
         self.replicas.iter().filter(|replica| self.is_good(replica)).count()
+    }
+
+    fn is_missing(&self) -> bool {
+        self.is_complete() && self.good_replicas() == 0
     }
 
     /// The replicas that were written to the end, or are being written, and are not known to be bad.
@@ -85,7 +89,7 @@ pub fn complete(state: &mut State, id: BlockId, before: &Block, mut block: Block
         for replica in std::mem::take(&mut block.replicas) {
             if block.is_good(&replica) {
                 block.replicas.push(Replica { dropped: None, ..replica });
-            } else if replica.dropped() {
+            } else if replica.dropped() && replica.finalized.is_none_or(|reported| reported.stamp < block.stamp) {
                 deletions::enqueue(state, replica.volume, id, GenStamp(block.stamp.0 - 1));
             } else {
                 block.replicas.push(replica);
@@ -115,6 +119,11 @@ pub fn store(state: &mut State, id: BlockId, before: Option<&Block>, after: Opti
     new.iter()
         .filter(|replica| lacks(old, replica))
         .for_each(|replica| state.put::<VolumeBlocks>((replica.volume, id), ()));
+    match (before.is_some_and(Block::is_missing), after.as_ref().is_some_and(Block::is_missing)) {
+        (false, true) => state.put::<MissingBlocks>(id, ()),
+        (true, false) => state.delete::<MissingBlocks>(id),
+        _ => {}
+    }
     count_health(&mut state.globals, before, -1);
     count_health(&mut state.globals, after.as_ref(), 1);
     match after {
@@ -129,7 +138,7 @@ fn count_health(globals: &mut Globals, block: Option<&Block>, sign: i64) {
     for (count, holds) in [
         (&mut globals.under_replicated_blocks, good < block.replication as usize),
         (&mut globals.corrupt_blocks, block.replicas.iter().any(Replica::corrupt)),
-        (&mut globals.missing_blocks, good == 0),
+        (&mut globals.missing_blocks, block.is_missing()),
     ] {
         *count = count.wrapping_add_signed(sign * i64::from(holds));
     }

@@ -1,11 +1,12 @@
 //! What the datanodes last said.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
-use trimaran_proto::api::{DatanodeReport, LocatedBlock, Usage};
+use trimaran_proto::api::{DatanodeReport, LocatedBlocks, Location, Usage};
 use trimaran_proto::datanode::Heartbeat;
 use trimaran_proto::{DatanodeId, FsError, Timestamp, refusal};
 
@@ -127,14 +128,18 @@ impl Datanodes {
     }
 
     /// Puts live replicas first, and of those the reader's own. Equals are shuffled to spread the load.
-    pub fn sort_for_reader<'a>(&self, reader: &str, blocks: impl Iterator<Item = &'a mut LocatedBlock>) {
+    pub fn sort_for_reader(&self, reader: &str, located: &mut LocatedBlocks) {
         let contacts = self.contacts.read();
-        for block in blocks {
+        let live = |location: &Location| contacts.get(&location.datanode.id).filter(|contact| self.is_live(contact));
+        for block in located.blocks.iter_mut().chain(&mut located.last) {
             fastrand::shuffle(&mut block.locations);
-            block.locations.sort_by_key(|location| {
-                let live = contacts.get(&location.datanode.id).is_some_and(|contact| self.is_live(contact));
-                (!live, location.datanode.ip.as_str() != reader)
-            });
+            block.locations.sort_by_key(|location| (live(location).is_none(), location.datanode.ip.as_str() != reader));
+        }
+        // Readers take an open block's length from the first that answers, and a machine that has lost
+        // power since may have lost flushed bytes.
+        if let Some(open) = located.last.as_mut().filter(|_| !located.last_is_complete) {
+            open.locations
+                .sort_by_key(|location| Reverse(live(location).and_then(|live| live.heartbeat.uptime_seconds)));
         }
     }
 }

@@ -9,15 +9,16 @@ use futures_util::stream::FuturesUnordered;
 use trimaran_proto::datanode::{RecoveryOrder, recovery_answer};
 use trimaran_proto::{DatanodeId, InodeId, api};
 
-use super::recovery_plan::{Found, covers, final_length};
+use super::recovery_plan::{Found, Silence, covers, final_length};
 use crate::edits::{Recovered, Target, duty};
 use crate::namespace::lease;
 use crate::service::{Leadership, Service};
 
-const RECOVERIES_AT_ONCE_MAX: usize = 256;
-/// For a datanode's answer. It doubles with each failed attempt, so that slow disks get there too.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
-const LAST_PATIENCE: Duration = Duration::from_secs(64);
+/// No more than a datanode works on at once, so that none is taken for slow because it queues.
+const RECOVERIES_AT_ONCE_MAX: usize = 64;
+/// For a datanode's answer, without which its replica is left behind. It doubles with each failed attempt.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const LAST_PATIENCE: Duration = Duration::from_secs(80);
 /// HDFS's default time for a silent datanode to count as dead.
 const DEAD_AFTER: Duration = Duration::from_secs(630);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -74,11 +75,11 @@ impl Recovery<'_> {
         let Some((id, block)) = lease::block_under_recovery(&service.raft.view(), file) else { return Attempt::Over };
         let Some(recovery_id) = block.recovery_id else { return Attempt::Over };
         let fence = RecoveryOrder { tag: 0, block: id, recovery_id, finalize_at: None };
-        let found = join_all(pipeline.iter().map(|&datanode| self.order(datanode, fence))).await;
+        let found = join_all(pipeline.iter().map(|&datanode| self.order(datanode, fence, self.patience))).await;
         let Some(length) = final_length(&block, &found) else {
             tracing::debug!(%file, block = %id, "recovery waits for a datanode");
-            let answered = found.iter().filter(|found| !matches!(found, Found::Unreachable { .. })).count();
-            return if answered < connected { Attempt::TimedOut } else { Attempt::Blocked };
+            let slow = found.iter().any(|found| matches!(found, Found::Unheard(Silence::Slow)));
+            return if slow { Attempt::TimedOut } else { Attempt::Blocked };
         };
 
         let takes_part =
@@ -86,7 +87,7 @@ impl Recovery<'_> {
         let finalize = RecoveryOrder { finalize_at: Some(length), ..fence };
         let finalizing =
             pipeline.iter().zip(&found).filter(|(_, found)| takes_part(found)).map(|(&datanode, _)| async move {
-                let Found::Replica(replica) = self.order(datanode, finalize).await else { return None };
+                let Found::Replica(replica) = self.order(datanode, finalize, LAST_PATIENCE).await else { return None };
                 (replica.block == api::Block { id, stamp: recovery_id, length })
                     .then_some(Target { datanode, volume: replica.volume })
             });
@@ -103,10 +104,10 @@ impl Recovery<'_> {
         leadership.perform(duty::Kind::FinishRecovery(recovered)).await.map_or(Attempt::Blocked, |()| Attempt::Over)
     }
 
-    async fn order(&self, datanode: DatanodeId, order: RecoveryOrder) -> Found {
+    async fn order(&self, datanode: DatanodeId, order: RecoveryOrder, patience: Duration) -> Found {
         let datanodes = &self.service.datanodes;
         let answer = match datanodes.session(datanode) {
-            Some(session) => session.order(self.leadership.term, order, self.patience).await,
+            Some(session) => session.order(self.leadership.term, order, patience).await,
             None => None,
         };
         match answer {
@@ -114,9 +115,11 @@ impl Recovery<'_> {
             Some(recovery_answer::Kind::Absent(_)) => Found::Absent,
             Some(recovery_answer::Kind::Failure(reason)) => {
                 tracing::warn!(%datanode, block = %order.block, ?reason, "a datanode cannot recover its replica");
-                Found::Unreachable { dead: false }
+                Found::Unheard(Silence::Away)
             }
-            None => Found::Unreachable { dead: datanodes.silence(datanode) >= DEAD_AFTER },
+            None if datanodes.session(datanode).is_some() => Found::Unheard(Silence::Slow),
+            None if datanodes.silence(datanode) < DEAD_AFTER => Found::Unheard(Silence::Away),
+            None => Found::Unheard(Silence::Dead),
         }
     }
 }

@@ -13,10 +13,17 @@ use crate::store::records::Block;
 pub enum Found {
     Replica(RecoveredReplica),
     Absent,
-    /// It did not answer. `dead` once it has been silent for so long that it is given up.
-    Unreachable {
-        dead: bool,
-    },
+    Unheard(Silence),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Silence {
+    /// It is connected, and gave no answer in time.
+    Slow,
+    /// It is not connected, or cannot read the replica.
+    Away,
+    /// It has been away for so long that it is given up.
+    Dead,
 }
 
 /// Whether the replica can be cut to `length` and stand for the block.
@@ -41,19 +48,22 @@ pub fn final_length(block: &Block, found: &[Found]) -> Option<u64> {
             (replica.state(), finalized.then_some(std::cmp::Reverse(replica.block.stamp)), replica.block.length)
         })
     });
+    let silences =
+        found.iter().filter_map(|found| if let Found::Unheard(silence) = found { Some(*silence) } else { None });
+    let (unheard, likeliest_back) = (silences.clone().count(), silences.min());
     if let Some(best) = best {
-        return Some(if block.truncating() { block.length } else { best.block.length });
+        // A datanode that has kept running may hold flushed bytes that an interrupted replica has lost.
+        let better_may_come = best.state() == State::Interrupted && likeliest_back == Some(Silence::Slow);
+        return (!better_may_come).then_some(if block.truncating() { block.length } else { best.block.length });
+    }
+    // Bytes that were once closed are never dropped: with no replica left, they show as missing.
+    if settled > 0 {
+        return (unheard == 0).then_some(settled);
     }
     // Only a datanode that has run throughout can vouch that nothing was acknowledged.
-    let vouched_empty = settled == 0 && covering(0).any(|replica| replica.state() != State::Interrupted);
-    let all_heard = !found.iter().any(|found| matches!(found, Found::Unreachable { dead: false }));
-    let any_heard = found.iter().any(|found| !matches!(found, Found::Unreachable { .. }));
-    let none_silent = !found.iter().any(|found| matches!(found, Found::Unreachable { .. }));
-    // Bytes that were once closed are never dropped: with no replica left, they show as missing.
-    match settled {
-        0 => (vouched_empty || (all_heard && any_heard)).then_some(0),
-        _ => none_silent.then_some(settled),
-    }
+    let vouched_empty = covering(0).any(|replica| replica.state() != State::Interrupted);
+    let none_awaited = unheard < found.len() && likeliest_back.is_none_or(|silence| silence == Silence::Dead);
+    (vouched_empty || none_awaited).then_some(0)
 }
 
 #[cfg(test)]
@@ -64,8 +74,8 @@ mod tests {
     use super::Found::Absent;
     use super::*;
 
-    const SILENT: Found = Found::Unreachable { dead: false };
-    const DEAD: Found = Found::Unreachable { dead: true };
+    const SILENT: Found = Found::Unheard(Silence::Slow);
+    const DEAD: Found = Found::Unheard(Silence::Dead);
 
     fn replica(state: State, stamp: u64, length: u64) -> Found {
         let block = api::Block { stamp: GenStamp(stamp), length, ..api::Block::default() };
@@ -97,6 +107,8 @@ mod tests {
         assert_eq!(final_length(&new, &[replica(BeingWritten, 5, 0), SILENT]), Some(0));
         assert_eq!(final_length(&new, &[replica(Interrupted, 5, 0), SILENT]), None);
         assert_eq!(final_length(&new, &[Absent, SILENT]), None);
+        assert_eq!(final_length(&new, &[replica(Interrupted, 5, 30), SILENT]), None);
+        assert_eq!(final_length(&new, &[replica(Interrupted, 5, 30), Found::Unheard(Silence::Away)]), Some(30));
         assert_eq!(final_length(&new, &[Absent, DEAD]), Some(0));
         assert_eq!(final_length(&new, &[DEAD, DEAD]), None);
     }

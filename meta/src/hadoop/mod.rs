@@ -6,5 +6,6 @@ mod handler;
 mod replies;
 mod requests;
 mod shape;
+mod status_writer;
 
 pub use handler::HadoopHandler;

@@ -9,6 +9,7 @@ use trimaran_proto::rpc::Responder;
 use trimaran_proto::{ClusterId, refusal};
 
 use super::shape::Shape;
+use super::status_writer::Fields;
 use crate::namespace::storage_policy::{self, Policy};
 
 pub struct Replier {
@@ -20,6 +21,10 @@ pub struct Replier {
 impl Replier {
     fn reply(self, body: &impl Message) {
         self.responder.reply(body, Some(self.state_id));
+    }
+
+    fn write(self, body: impl FnOnce(&mut Fields<'_>)) {
+        self.responder.reply_with(|output| Fields::new(output, self.cluster).delimited(body), Some(self.state_id));
     }
 
     pub fn send(self, reply: Reply, shape: Shape) {
@@ -48,27 +53,23 @@ impl Replier {
     }
 
     fn send_natural(self, reply: Reply) {
-        let cluster = self.cluster;
         match reply {
             Reply::Done(_) | Reply::Absent(_) | Reply::Datanodes(_) => self.reply(&()),
             Reply::Verdict(verdict) => self.reply(&VerdictReply { verdict }),
-            Reply::Status(status) => self.reply(&StatusReply { status: Some(file_status(cluster, status)) }),
-            Reply::Listing(listing) => {
-                let remaining = listing.remaining.min(i32::MAX as u64) as u32;
-                self.reply(&ListingReply {
-                    page: Some(listing_reply::Page { entries: entries(cluster, listing.entries), remaining }),
+            Reply::Status(status) => self.write(|reply| reply.status(1, &status)),
+            Reply::Listing(listing) => self.write(|reply| {
+                reply.message(1, |page| {
+                    listing.entries.iter().for_each(|entry| page.status(1, entry));
+                    page.number(2, listing.remaining.min(i32::MAX as u64));
                 });
-            }
-            Reply::BatchedListing(batch) => self.reply(&batched_listing(cluster, batch)),
-            Reply::Blocks(blocks) => self.reply(&BlocksReply { blocks: Some(located_blocks(cluster, blocks)) }),
-            Reply::Block(block) => self.reply(&BlockReply { block: located_block(cluster, block) }),
-            Reply::Appended(appended) => {
-                let api::Appended { status, last } = *appended;
-                self.reply(&AppendReply {
-                    last: last.map(|last| located_block(cluster, last)),
-                    status: Some(file_status(cluster, status)),
-                });
-            }
+            }),
+            Reply::BatchedListing(batch) => self.write(|reply| batched_listing(reply, &batch)),
+            Reply::Blocks(blocks) => self.write(|reply| reply.blocks(1, &blocks)),
+            Reply::Block(block) => self.write(|reply| reply.block(1, &block)),
+            Reply::Appended(appended) => self.write(|reply| {
+                appended.last.iter().for_each(|last| reply.block(1, last));
+                reply.status(2, &appended.status);
+            }),
             Reply::Summary(summary) => self.reply(&content_summary(&summary)),
             Reply::Acl(api::AclStatus { owner, group, mode, entries }) => {
                 let status = acl_reply::Status {
@@ -83,6 +84,11 @@ impl Replier {
             Reply::Xattrs(xattrs) => self.reply(&xattrs),
             Reply::StoragePolicy(id) => self.reply(&policies(storage_policy::by_id(id).ok())),
             Reply::OpenFiles(open) => self.reply(&open_files(open)),
+            Reply::MissingBlocks(api::MissingBlocks { paths, last }) => {
+                self.reply(&CorruptBlocksReply {
+                    page: corrupt_blocks_reply::Page { paths, cookie: last.0.to_string() },
+                });
+            }
             Reply::Cluster(cluster) => self.reply(&fs_stats(cluster)),
             Reply::Defaults(defaults) => self.reply(&server_defaults(defaults)),
             Reply::Namenode(namenode) => {
@@ -93,68 +99,21 @@ impl Replier {
     }
 }
 
-fn located_block(cluster: ClusterId, located: api::LocatedBlock) -> LocatedBlock {
-    let count = located.locations.len();
-    LocatedBlock {
-        block: Block::new(cluster, located.block),
-        offset: located.offset,
-        corrupt: located.corrupt,
-        token: Token::default(),
-        cached: vec![false; count],
-        storage_types: vec![StorageType::Disk.into(); count],
-        volumes: located.locations.iter().map(|location| location.volume.to_string()).collect(),
-        datanodes: located.locations.into_iter().map(|location| location.datanode.into()).collect(),
+fn batched_listing(reply: &mut Fields<'_>, batch: &api::BatchedListing) {
+    for part in &batch.parts {
+        reply.message(1, |out| {
+            part.entries.iter().for_each(|entry| out.status(1, entry));
+            out.number(2, part.path_index);
+            if let Some(error) = &part.error {
+                out.message(3, |exception| {
+                    exception.bytes(1, error.kind().java_class());
+                    exception.bytes(2, &error.message);
+                });
+            }
+        });
     }
-}
-
-fn located_blocks(cluster: ClusterId, located: api::LocatedBlocks) -> LocatedBlocks {
-    LocatedBlocks {
-        length: located.length,
-        blocks: located.blocks.into_iter().map(|block| located_block(cluster, block)).collect(),
-        open: located.open,
-        last: located.last.map(|block| located_block(cluster, block)),
-        last_is_complete: located.last_is_complete,
-    }
-}
-
-fn file_status(cluster: ClusterId, status: api::FileStatus) -> FileStatus {
-    FileStatus {
-        kind: if status.is_directory { file_status::Kind::Directory } else { file_status::Kind::File }.into(),
-        name: status.name.into(),
-        length: status.length,
-        mode: status.mode,
-        owner: status.owner.into(),
-        group: status.group.into(),
-        modified: status.modified.0,
-        accessed: status.accessed.0,
-        replication: Some(status.replication),
-        block_size: Some(status.block_size),
-        locations: status.locations.map(|located| located_blocks(cluster, *located)),
-        id: Some(status.id.0),
-        children: Some(status.children.try_into().unwrap_or(i32::MAX)),
-        storage_policy: Some(status.storage_policy),
-        flags: Some(status.has_acl.into()),
-    }
-}
-
-fn entries(cluster: ClusterId, entries: Vec<api::FileStatus>) -> Vec<FileStatus> {
-    entries.into_iter().map(|entry| file_status(cluster, entry)).collect()
-}
-
-fn batched_listing(cluster: ClusterId, batch: api::BatchedListing) -> BatchedListingReply {
-    let part = |part: api::ListingPart| batched_listing_reply::Part {
-        entries: entries(cluster, part.entries),
-        path_index: part.path_index,
-        exception: part.error.map(|error| batched_listing_reply::Exception {
-            class: error.kind().java_class().into(),
-            message: Some(error.message),
-        }),
-    };
-    BatchedListingReply {
-        parts: batch.parts.into_iter().map(part).collect(),
-        more: batch.cursor.is_some(),
-        cursor: batch.cursor.map(|cursor| cursor.encode_to_vec().into()).unwrap_or_default(),
-    }
+    reply.number(2, batch.cursor.is_some());
+    reply.bytes(3, batch.cursor.as_ref().map(Message::encode_to_vec).unwrap_or_default());
 }
 
 fn quota(quota: Option<u64>) -> i64 {

@@ -6,7 +6,7 @@ use trimaran_proto::api::query::Kind as Query;
 use trimaran_proto::api::{self, AclChange, CreateMode, Nothing, OpenFile, RenameStyle, Request, request};
 use trimaran_proto::hadoop::*;
 use trimaran_proto::rpc::Invocation;
-use trimaran_proto::{DatanodeId, FsError, FsPath, InodeId, Name, Timestamp, refusal};
+use trimaran_proto::{BlockId, DatanodeId, FsError, FsPath, InodeId, Name, Timestamp, refusal};
 
 use super::shape::Shape;
 use crate::namespace::storage_policy;
@@ -402,6 +402,12 @@ fn administration(call: &Invocation<'_>) -> Translated {
                 start_after: InodeId(body.start_after.max(0) as u64),
             }))
         }
+        "listCorruptFileBlocks" => {
+            let body: CorruptBlocksRequest = call.body()?;
+            let after = Some(body.cookie()).filter(|cookie| !cookie.is_empty()).map_or(Ok(0), str::parse);
+            let start_after = BlockId(after.map_err(|error| refusal!(IllegalArgument, "bad cookie: {error}"))?);
+            natural(Query::MissingBlocks(api::ListMissingBlocks { under: path(&body.path)?, start_after }))
+        }
         // No upgrade is ever pending.
         "upgradeStatus" => shaped(IN_TOUCH, Shape::Verdict(true)),
         "finalizeUpgrade" => natural(Query::CheckSuperuser(Nothing {})),
@@ -459,7 +465,7 @@ fn absent_features(call: &Invocation<'_>) -> Translated {
         "refreshNodes" | "setBalancerBandwidth" | "getDatanodeStorageReport" => {
             "Trimaran has no host lists or balancer"
         }
-        "listCorruptFileBlocks" | "metaSave" => "Trimaran has no block-health reports",
+        "metaSave" => "Trimaran writes no such report",
         _ => return Ok(None),
     };
     Err(unsupported(call, why))

@@ -1,6 +1,7 @@
 //! POSIX access control lists as values: what each kind of edit makes of one.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use trimaran_proto::api::acl_entry::Tag;
 use trimaran_proto::api::{AclChange, AclEntry};
@@ -103,6 +104,18 @@ impl Scope {
     }
 }
 
+/// The first position within `target` that a binary search of `0..length` probes.
+fn bisect(length: usize, target: &Range<usize>) -> usize {
+    let mut left = 0..length;
+    loop {
+        match (left.start + left.end - 1) / 2 {
+            middle if middle < target.start => left.start = middle + 1,
+            middle if middle >= target.end => left.end = middle,
+            middle => return middle,
+        }
+    }
+}
+
 fn check_size(entries: usize, is_default: bool) -> Result<(), FsError> {
     let scope = if is_default { "default" } else { "access" };
     if entries <= ENTRIES_MAX {
@@ -145,13 +158,33 @@ impl Acl {
         if spec.iter().any(|entry| entry.name().len() > PRINCIPAL_BYTES_MAX) {
             return Err(invalid(&format!("a name is limited to {PRINCIPAL_BYTES_MAX} bytes")));
         }
-        let (access, default) = (Scope::of(spec, false), Scope::of(spec, true));
-        if change != AclChange::RemoveEntries && access.0.len() + default.0.len() < spec.len() {
-            return Err(invalid("multiple entries with same scope, type and name"));
-        }
+        let spec = self.without_repeats(change, spec)?;
+        let (access, default) = (Scope::of(&spec, false), Scope::of(&spec, true));
         self.access.edit(change, &access, None)?;
         self.default.edit(change, &default, Some(&self.access))?;
         Ok(self)
+    }
+
+    /// Tools that join lists of entries send repeats, so these are settled as HDFS settles them. A repeat
+    /// of an entry that the ACL has is found by bisection, the last mask wins, and any other is an error.
+    fn without_repeats(&self, change: AclChange, spec: &[AclEntry]) -> Result<Vec<AclEntry>, FsError> {
+        let key = |entry: &AclEntry| (entry.is_default, subject(entry));
+        let mut sorted = spec.to_vec();
+        sorted.sort_by_key(key);
+        let mut start = 0;
+        let settle = |repeats: &[AclEntry]| {
+            let (range, (is_default, subject)) = (start..start + repeats.len(), key(&repeats[0]));
+            start = range.end;
+            let known = if is_default { &self.default } else { &self.access }.0.contains_key(&subject);
+            match change {
+                AclChange::Modify if known => Ok(sorted[bisect(sorted.len(), &range)].clone()),
+                _ if repeats.len() == 1 || subject == MASK || change == AclChange::RemoveEntries => {
+                    Ok(sorted[range.end - 1].clone())
+                }
+                _ => Err(invalid("multiple entries with same scope, type and name")),
+            }
+        };
+        sorted.chunk_by(|a, b| key(a) == key(b)).map(settle).collect()
     }
 
     /// The ACL of a new child that asked for `mode`, under a directory whose ACL this is.

@@ -47,6 +47,9 @@ pub fn create(state: &mut State, context: Context<'_>, request: &Create) -> Resu
     let Context { caller, rules, now, .. } = context;
     check_path_length(&request.path)?;
     let resolved = caller.resolve(state, &request.path, Purpose::Create)?;
+    if resolved.path.components().next() == Some(&RESERVED[1..]) {
+        return Err(refusal!(InvalidPath, "Invalid path name {}: it is reserved", resolved.path).into());
+    }
     caller.check_may_add(&resolved)?;
     match resolved.target() {
         Some(inode) if inode.is_directory() => {
@@ -76,6 +79,8 @@ pub fn create(state: &mut State, context: Context<'_>, request: &Create) -> Resu
             );
         }
         Some(old) => {
+            // HDFS refuses this too, but only after it has deleted the old file.
+            quota::check_names(state, &resolved)?;
             tree::detach(state, now, &resolved);
             reclaim::discard(state, old);
         }

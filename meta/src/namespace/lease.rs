@@ -154,8 +154,12 @@ pub fn finish_recovery(state: &mut State, now: Timestamp, recovered: &Recovered)
     if tail.id != recovered.block.id || tail.block.recovery_id != Some(stamp) {
         return;
     }
-    let mut block = Block { stamp, length, ..Block::clone(&tail.block) };
-    block.set_pipeline(recovered.replicas.iter().copied());
+    let mut block = Block { length, ..Block::clone(&tail.block) };
+    // With no replica finalized, whatever is left of the old ones stays readable under the old stamp.
+    if !recovered.replicas.is_empty() {
+        block.stamp = stamp;
+        block.set_pipeline(recovered.replicas.iter().copied());
+    }
     for (replica, target) in block.replicas.iter_mut().zip(&recovered.replicas) {
         (replica.volume, replica.finalized) = (target.volume, Some(Finalized { stamp, length }));
     }

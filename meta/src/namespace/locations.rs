@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use trimaran_proto::api::{GetBlockLocations, LocatedBlock, LocatedBlocks};
+use trimaran_proto::api::{GetBlockLocations, ListMissingBlocks, LocatedBlock, LocatedBlocks, MissingBlocks};
 use trimaran_proto::{BlockId, FsError, InodeId};
 
 use super::context::Context;
-use super::permission::READ;
+use super::permission::{Purpose, READ};
+use super::resolve::Resolved;
 use super::{attributes, reclaim, xattr};
 use crate::blocks;
 use crate::store::State;
 use crate::store::records::File;
-use crate::store::tables::Blocks;
+use crate::store::tables::{self, Blocks};
 
 pub struct Opened {
     pub blocks: LocatedBlocks,
@@ -20,14 +21,33 @@ pub struct Opened {
 }
 
 pub fn get(state: &State, context: Context<'_>, request: &GetBlockLocations) -> Result<Opened, FsError> {
-    let resolved = context.caller.resolve_for(state, &request.path, 0)?;
+    // In this one call HDFS looks for the file before it checks the way there.
+    let resolved = Resolved::new(state, &request.path)?;
+    resolved.check_directories(Purpose::Read)?;
     let (inode, file) = resolved.file()?;
+    context.caller.check_way(&resolved)?;
     xattr::check_readable(context.caller, inode)?;
     context.caller.check_target(&resolved, READ)?;
     Ok(Opened {
         blocks: of_range(state, inode.id, &file, request.offset..request.offset.saturating_add(request.length.max(1))),
         access_time_is_stale: attributes::is_access_time_stale(context.rules, context.now, inode),
     })
+}
+
+pub fn list_missing(
+    state: &State,
+    context: Context<'_>,
+    request: &ListMissingBlocks,
+) -> Result<MissingBlocks, FsError> {
+    context.caller.check_superuser()?;
+    let after =
+        state.scan::<tables::MissingBlocks>(BlockId(request.start_after.0.saturating_add(1))..BlockId(i64::MAX));
+    let under = after.filter_map(|(id, _)| {
+        let path = Resolved::by_id(state, state.get_once::<Blocks>(&id)?.file).ok()??.path;
+        path.starts_with(&request.under).then(|| (id, path.to_string()))
+    });
+    let (ids, paths): (Vec<_>, _) = under.take(context.rules.listing_entries_max as usize).unzip();
+    Ok(MissingBlocks { paths, last: ids.last().copied().unwrap_or(request.start_after) })
 }
 
 fn locate(state: &State, offset: u64, id: BlockId) -> Option<LocatedBlock> {

@@ -86,15 +86,15 @@ impl Caller {
         if resolved.raw && purpose != Purpose::Read {
             self.check_superuser()?;
         }
-        for (depth, inode) in resolved.ancestors().iter().enumerate() {
-            if !inode.is_directory() {
-                let kind =
-                    if purpose == Purpose::Create { ErrorKind::ParentNotDirectory } else { ErrorKind::AccessDenied };
-                return Err(FsError::new(kind, format!("{} (is not a directory)", resolved.path_at(depth))));
-            }
-            self.check_at(&resolved, depth, EXECUTE)?;
-        }
+        self.check_way(&resolved)?;
+        resolved.check_directories(purpose)?;
         Ok(resolved)
+    }
+
+    /// Checks that the caller may enter each directory above the target.
+    pub fn check_way(&self, resolved: &Resolved<'_>) -> Result<(), FsError> {
+        let directories = resolved.ancestors().iter().take_while(|inode| inode.is_directory()).count();
+        (0..directories).try_for_each(|depth| self.check_at(resolved, depth, EXECUTE))
     }
 
     /// Resolves a path as `resolve` does, and checks `access` to its target if there is one.
@@ -142,6 +142,17 @@ impl Caller {
             return Err(self.stuck((parent, resolved.path_at(depth)), (target, resolved.path.as_str())));
         }
         self.check_at(resolved, depth, WRITE)
+    }
+}
+
+impl Resolved<'_> {
+    /// Refuses a path that has a file in the middle.
+    pub fn check_directories(&self, purpose: Purpose) -> Result<(), FsError> {
+        if self.missing == 0 || self.deepest().is_directory() {
+            return Ok(());
+        }
+        let kind = if purpose == Purpose::Create { ErrorKind::ParentNotDirectory } else { ErrorKind::AccessDenied };
+        Err(FsError::new(kind, format!("{} (is not a directory)", self.path_at(self.inodes.len() - 1))))
     }
 }
 

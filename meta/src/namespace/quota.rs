@@ -20,9 +20,24 @@ fn type_quota(extras: &Extras, storage_type: StorageType) -> Option<u64> {
 
 /// Checks that the ancestors of `resolved`, but for the first `spared`, can take `growth`.
 pub(super) fn check(state: &State, resolved: &Resolved<'_>, spared: usize, growth: Usage) -> Result<(), FsError> {
+    check_exchange(state, resolved, spared, (Usage::default(), growth))
+}
+
+/// Checks that no ancestor of the target, which is a file, is already over its name quota.
+pub(super) fn check_names(state: &State, resolved: &Resolved<'_>) -> Result<(), FsError> {
+    let file = Usage { files: 1, ..Usage::default() };
+    check_exchange(state, resolved, 0, (file, file))
+}
+
+fn check_exchange(
+    state: &State,
+    resolved: &Resolved<'_>,
+    spared: usize,
+    (freed, growth): (Usage, Usage),
+) -> Result<(), FsError> {
     for (depth, directory) in resolved.ancestors().iter().enumerate().skip(spared).rev() {
         let Some(extras) = &directory.extras else { continue };
-        let after = tree::tree_usage(state, directory) + growth;
+        let after = tree::tree_usage(state, directory) - freed + growth;
         let exceeded =
             |quota: Option<u64>, after: i64, growth: i64| quota.filter(|&quota| growth > 0 && after as u64 > quota);
         let path = || resolved.path_at(depth);

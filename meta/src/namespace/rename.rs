@@ -26,6 +26,7 @@ pub fn rename(state: &mut State, context: Context<'_>, request: &Rename) -> Resu
     if request.to_trash() {
         subtree::check(state, context, &source, TreeCheck::Delete)?;
     }
+    caller.check_way(&target)?;
     caller.check_may_add(&target)?;
 
     match obstacle(state, &source, &target, style == RenameStyle::Overwrite) {

@@ -38,6 +38,9 @@ pub fn truncate(state: &mut State, context: Context<'_>, request: &Truncate) -> 
     let blocks = file.blocks - reclaim::blocks_in(state, inode.id, length..u64::MAX).count() as u64;
     let file = File { length, blocks, last: last_before(state, inode.id, &file, length), ..file };
     let cut = tail(state, &file).filter(|tail| tail.offset + tail.block.length > length);
+    if let Some(tail) = cut.as_ref().filter(|tail| tail.block.good_replicas() == 0) {
+        return Err(refusal!(Io, "Cannot truncate {path} inside {}, which has no good replica", tail.id).into());
+    }
     let file = cut.as_ref().map_or(file, |tail| tail.file_while_incomplete(file));
     let truncated = Inode { modified: context.now, ..inode.with_file(file) };
     quota::check_replacement(state, &resolved, &truncated)?;

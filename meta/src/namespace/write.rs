@@ -34,7 +34,9 @@ fn is_same(tail: &Tail, block: &api::Block) -> bool {
 /// The block at the length that its writer states, once a datanode has reported just that.
 fn committed(tail: &Tail, length: u64) -> Result<Block, Halt> {
     let named = tail.block.named(tail.id);
-    if length < tail.block.length || length > BLOCK_BYTES_MAX {
+    // The recorded length is no floor: `fsync` names no block, and may have meant the one before.
+    let least = tail.block.settled_length().max(tail.block.length.min(1));
+    if !(least..=BLOCK_BYTES_MAX).contains(&length) {
         return Err(refusal!(Io, "Cannot commit {named} at length {length}: it has {} bytes", tail.block.length).into());
     }
     let block = Block { length, ..Block::clone(&tail.block) };

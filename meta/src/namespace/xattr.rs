@@ -8,7 +8,7 @@ use super::context::Context;
 use super::permission::{Purpose, READ, WRITE};
 use super::resolve::Resolved;
 use super::tree;
-use crate::edits::Caller;
+use crate::edits::{Caller, Rules};
 use crate::store::State;
 use crate::store::records::Inode;
 
@@ -70,8 +70,7 @@ fn resolve_to_change<'a>(
     Ok(resolved)
 }
 
-pub fn set(state: &mut State, context: Context<'_>, request: &SetXattr) -> Result<(), FsError> {
-    let (xattr, rules) = (&request.xattr, context.rules);
+fn check_size(rules: &Rules, xattr: &Xattr) -> Result<(), FsError> {
     let (size, limit) = (xattr.name.len() + xattr.value().len(), rules.xattr_bytes_max as usize);
     if size > limit {
         return Err(refusal!(
@@ -79,6 +78,12 @@ pub fn set(state: &mut State, context: Context<'_>, request: &SetXattr) -> Resul
             "The XAttr is too big. The maximum combined size of the name and value is {limit}, but the total size is {size}"
         ));
     }
+    Ok(())
+}
+
+pub fn set(state: &mut State, context: Context<'_>, request: &SetXattr) -> Result<(), FsError> {
+    let (xattr, rules) = (&request.xattr, context.rules);
+    check_size(rules, xattr)?;
     let resolved = resolve_to_change(state, context.caller, &request.path, xattr)?;
     let (inode, name) = (resolved.deepest(), &xattr.name);
     let exists = inode.xattrs().iter().any(|other| same_name(other, xattr));
@@ -104,6 +109,7 @@ pub fn set(state: &mut State, context: Context<'_>, request: &SetXattr) -> Resul
 
 pub fn remove(state: &mut State, context: Context<'_>, request: &RemoveXattr) -> Result<(), FsError> {
     let xattr = &request.xattr;
+    check_size(context.rules, xattr)?;
     let resolved = resolve_to_change(state, context.caller, &request.path, xattr)?;
     let inode = resolved.deepest();
     if !inode.xattrs().iter().any(|other| same_name(other, xattr)) {

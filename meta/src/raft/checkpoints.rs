@@ -26,19 +26,18 @@ impl Checkpoints {
     /// Purges only up to the checkpoint before the latest, so that a follower that was briefly away
     /// catches up from the log.
     pub async fn run(self) -> Result<(), Fatal<Types>> {
-        let (mut bytes_then, mut then) = (0, Instant::now());
+        let (mut bytes_then, mut then, mut purgeable) = (0, Instant::now(), None);
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
             let written = self.log.bytes_written() - bytes_then;
-            if written < self.log_bytes && (written == 0 || then.elapsed() < self.period) {
-                continue;
+            if written >= self.log_bytes || (written > 0 && then.elapsed() >= self.period) {
+                (bytes_then, then) = (bytes_then + written, Instant::now());
+                purgeable = self.raft.metrics().borrow_watched().snapshot;
+                self.raft.trigger().snapshot().await?;
             }
-            (bytes_then, then) = (bytes_then + written, Instant::now());
-            let previous = self.raft.metrics().borrow_watched().snapshot;
-            self.raft.trigger().snapshot().await?;
             // Whoever is receiving a snapshot will need the entries that follow it.
-            if let Some(previous) = previous.filter(|_| !self.traffic.is_sending_snapshot()) {
-                self.raft.trigger().purge_log(previous.index).await?;
+            if let Some(last) = purgeable.take_if(|_| !self.traffic.is_sending_snapshot()) {
+                self.raft.trigger().purge_log(last.index).await?;
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -11,7 +12,7 @@ use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use super::types::{Edits, Entry, LogId, Position, Types, decode_position, encode_position};
+use super::types::{Edits, Entry, LARGE_ENTRY_BYTES, LogId, Position, Types, decode_position, encode_position};
 use crate::apply::{Verdict, apply_batch};
 use crate::store::{Checkpoint, Store};
 
@@ -19,6 +20,8 @@ use crate::store::{Checkpoint, Store};
 /// They bound memory, and how much is replayed after a restart.
 const LAYER_RECORDS_MAX: usize = 400_000;
 const LAYER_LOG_BYTES_MAX: usize = 48 << 20;
+/// How long apply keeps its thread between entries.
+const TURN: Duration = Duration::from_millis(5);
 
 pub type Snapshot = SnapshotOf<Types, Arc<Checkpoint>>;
 pub type Raft = openraft::Raft<Types, StateMachine>;
@@ -97,18 +100,20 @@ impl RaftStateMachine<Types> for StateMachine {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + OptionalSend,
     {
-        let mut bytes_since_yield = 0;
+        let mut yielded = Instant::now();
         while let Some((entry, responder)) = entries.try_next().await? {
-            let before = self.layer_log_bytes;
+            if matches!(&entry.payload, EntryPayload::Normal(Edits(bytes)) if bytes.len() >= LARGE_ENTRY_BYTES) {
+                // Let what is waiting to be sent leave first.
+                tokio::task::yield_now().await;
+            }
             let verdicts = self.apply_entry(entry)?;
             if let Some(responder) = responder {
                 responder.send(verdicts);
             }
             // A long replay must not keep heartbeats from this thread.
-            bytes_since_yield += self.layer_log_bytes - before;
-            if bytes_since_yield > 256 << 10 {
-                bytes_since_yield = 0;
+            if yielded.elapsed() >= TURN {
                 tokio::task::yield_now().await;
+                yielded = Instant::now();
             }
             if self.layer_log_bytes >= LAYER_LOG_BYTES_MAX || self.store.recent_records() >= LAYER_RECORDS_MAX {
                 self.store_layer().await;

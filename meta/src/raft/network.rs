@@ -1,5 +1,6 @@
 //! Raft's calls to other namenodes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTr
 use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
 use openraft::raft::{TransferLeaderError, TransferLeaderRequest, TransferLeaderResponse};
 use parking_lot::Mutex;
+use prost::Message;
 use tokio::time::Instant;
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
@@ -22,9 +24,10 @@ use trimaran_proto::net::{self, Addressee};
 
 use super::machine::Snapshot;
 use super::snapshot;
-use super::types::{Types, Vote};
+use super::types::{LARGE_ENTRY_BYTES, Types, Vote};
 use super::wire::peer_client::PeerClient;
 use super::wire::{self, Member};
+use crate::fatal::OrStop;
 use crate::store::Checkpoint;
 
 /// How long news of a commit waits for the next entries to travel with. Under load that halves the messages.
@@ -39,6 +42,8 @@ pub struct Traffic {
     last_follower_read: Mutex<Option<Instant>>,
     /// Cloned for as long as a snapshot is being sent.
     sending: Arc<()>,
+    /// Retries come twenty times a second, so only changes are logged.
+    out_of_reach: Mutex<BTreeSet<String>>,
 }
 
 impl Traffic {
@@ -85,6 +90,9 @@ impl openraft::RaftNetworkFactory<Types> for Network {
 // No call has a timeout of its own: the connection's keep-alive fails them all together.
 impl Connection {
     fn unreachable(&self, status: &Status) -> Unreachable<Types> {
+        if self.traffic.out_of_reach.lock().insert(self.name.clone()) {
+            tracing::warn!(namenode = self.name, reason = status.message(), "cannot reach a namenode");
+        }
         Unreachable::new(&std::io::Error::other(format!("{}: {}", self.name, status.message())))
     }
 
@@ -93,7 +101,11 @@ impl Connection {
         F: Future<Output = Result<tonic::Response<R>, Status>>,
     {
         let client = self.client.clone().map_err(|status| self.unreachable(&status))?;
-        call(client).await.map(tonic::Response::into_inner).map_err(|status| self.unreachable(&status))
+        let response = call(client).await.map_err(|status| self.unreachable(&status))?;
+        if self.traffic.out_of_reach.lock().remove(&self.name) {
+            tracing::info!(namenode = self.name, "in touch with a namenode");
+        }
+        Ok(response.into_inner())
     }
 }
 
@@ -102,9 +114,9 @@ fn merge_commit_notices<S>(requests: S, traffic: Arc<Traffic>) -> impl Stream<It
 where
     S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin,
 {
-    futures_util::stream::unfold((requests.fuse(), traffic), |(mut requests, traffic)| async move {
+    futures_util::stream::unfold((requests.fuse(), traffic, false), |(mut requests, traffic, after_large)| async move {
         let mut request = requests.next().await?;
-        if request.entries.is_empty() && !traffic.followers_are_reading() {
+        if request.entries.is_empty() && !after_large && !traffic.followers_are_reading() {
             let deadline = Instant::now() + COMMIT_NOTICE_DELAY;
             while request.entries.is_empty()
                 && let Ok(Some(next)) = tokio::time::timeout_at(deadline, requests.next()).await
@@ -112,7 +124,9 @@ where
                 request = next;
             }
         }
-        Some((request.into(), (requests, traffic)))
+        let request = wire::AppendRequest::from(request);
+        let large = request.encoded_len() >= LARGE_ENTRY_BYTES;
+        Some((request, (requests, traffic, large)))
     })
 }
 
@@ -168,6 +182,20 @@ impl NetTransferLeader<Types> for Connection {
     }
 }
 
+async fn send_snapshot(
+    mut client: Client,
+    vote: Vote,
+    checkpoint: Arc<Checkpoint>,
+) -> Result<tonic::Response<wire::Vote>, Status> {
+    let answer = client.install_snapshot(snapshot::pieces(vote, checkpoint.clone())).await;
+    if answer.as_ref().is_err_and(|status| status.code() == tonic::Code::DataLoss) {
+        // If the damage is ours, another namenode has to lead.
+        let _ =
+            tokio::task::spawn_blocking(move || checkpoint.verify().or_stop("read this namenode's own state")).await;
+    }
+    answer
+}
+
 impl NetSnapshot<Types> for Connection {
     type SnapshotData = Arc<Checkpoint>;
 
@@ -178,9 +206,12 @@ impl NetSnapshot<Types> for Connection {
         cancelled: impl Future<Output = ReplicationClosed> + OptionalSend + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let _sending = self.traffic.sending.clone();
-        let pieces = snapshot::pieces(vote, snapshot.snapshot);
-        let sent = self.call(|mut client| async move { client.install_snapshot(pieces).await });
+        let sent = async {
+            // The log is kept while a snapshot is sent, which a namenode that is down must not bring about.
+            self.call(|mut client| async move { client.ping(wire::Presence {}).await }).await?;
+            let _sending = self.traffic.sending.clone();
+            self.call(|client| send_snapshot(client, vote, snapshot.snapshot)).await
+        };
         tokio::select! {
             closed = cancelled => Err(closed.into()),
             vote = sent => {

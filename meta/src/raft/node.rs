@@ -27,6 +27,8 @@ use crate::config::{Config, Settings};
 use crate::fatal::{OrStop, stop_node};
 use crate::store::{Store, View};
 
+const LOG_DIR: &str = "log";
+
 /// Who leads, as far as this namenode knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Leader {
@@ -65,11 +67,15 @@ fn raft_config(settings: &Settings) -> io::Result<openraft::Config> {
 }
 
 impl RaftNode {
+    pub fn format(dir: &Path) -> io::Result<()> {
+        LogStore::open(&dir.join(LOG_DIR)).map(drop)
+    }
+
     /// The first member founds the cluster, unless its log shows that it already has.
     pub async fn start(id: u64, dir: &Path, config: &Config) -> io::Result<Self> {
         let settings = &config.settings;
-        let (log_dir, state_dir) = (dir.join("log"), dir.join("state"));
-        if state_dir.exists() && !LogStore::exists(&log_dir) {
+        let (log_dir, state_dir) = (dir.join(LOG_DIR), dir.join("state"));
+        if !LogStore::exists(&log_dir) {
             // It would vote as if it had promised nothing.
             return Err(io::Error::other(format!("the edit log in {} is missing", log_dir.display())));
         }

@@ -9,7 +9,7 @@ use super::machine::Raft;
 use super::snapshot;
 use super::wire::peer_server::Peer;
 use super::wire::{AppendReply, AppendRequest, SnapshotPiece, TransferReply, TransferRequest, Vote, VoteReply};
-use super::wire::{VoteRequest, transfer_reply};
+use super::wire::{Presence, VoteRequest, transfer_reply};
 use crate::store::Store;
 
 pub struct RaftServer {
@@ -55,10 +55,19 @@ impl Peer for RaftServer {
         Ok(Response::new(reply))
     }
 
+    async fn ping(&self, _: Request<Presence>) -> Result<Response<Presence>, Status> {
+        Ok(Response::new(Presence {}))
+    }
+
     async fn install_snapshot(&self, call: Request<Streaming<SnapshotPiece>>) -> Result<Response<Vote>, Status> {
-        let received = snapshot::receive(call.into_inner(), &self.store).await;
-        let (vote, snapshot) =
-            received.inspect_err(|error| tracing::warn!(%error, "rejected a snapshot")).map_err(failed)?;
+        let (vote, snapshot) = snapshot::receive(call.into_inner(), &self.store).await.map_err(|error| {
+            tracing::warn!(%error, "rejected a snapshot");
+            if error.kind() == std::io::ErrorKind::InvalidData {
+                Status::data_loss(error.to_string())
+            } else {
+                failed(error)
+            }
+        })?;
         Ok(Response::new(self.raft.install_full_snapshot(vote, snapshot).await.map_err(failed)?.vote.into()))
     }
 }

@@ -45,6 +45,7 @@ fn send(vote: Vote, checkpoint: &Checkpoint, sender: &mpsc::Sender<SnapshotPiece
 }
 
 /// Returns the sender's vote and a snapshot that is whole and has passed its checksums.
+/// One that fails them gives `InvalidData`.
 pub async fn receive(mut pieces: Streaming<SnapshotPiece>, store: &Store) -> io::Result<(Vote, Snapshot)> {
     let mut next = async || {
         let piece = pieces.message().await.map_err(io::Error::other)?;
@@ -69,6 +70,7 @@ pub async fn receive(mut pieces: Streaming<SnapshotPiece>, store: &Store) -> io:
     }
     let checkpoint = Arc::new(checkpoint);
     let unverified = checkpoint.clone();
-    let position = tokio::task::spawn_blocking(move || unverified.verify()).await??;
+    let position = tokio::task::spawn_blocking(move || unverified.verify()).await?;
+    let position = position.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
     Ok((offer.vote.into(), Snapshot { meta: decode_position(position)?, snapshot: checkpoint }))
 }

@@ -24,6 +24,10 @@ pub type Vote = VoteOf<Types>;
 /// How far a state has come: the last entry applied, and the membership.
 pub type Position = SnapshotMetaOf<Types>;
 
+/// Applying this much takes longer than a message does. News of its commit is sent at once, so that
+/// followers apply it while the leader does.
+pub const LARGE_ENTRY_BYTES: usize = 8 << 10;
+
 /// A batch of edits, encoded once by the leader and opaque until it is applied.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Edits(pub Bytes);

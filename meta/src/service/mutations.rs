@@ -22,16 +22,36 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// A tree that changes during this many checks is refused for now.
 const TREE_CHECKS_MAX: u32 = 5;
 const HOLDER_BYTES_MAX: usize = 1024;
+const REPLICAS_LISTED_MAX: usize = 1000;
 
 /// The lease holder whose liveness the mutation shows.
-pub(super) fn holder_of(mutation: &Mutation) -> Option<&Name> {
+fn holder_of(mutation: &Mutation) -> Option<&Name> {
     match mutation {
         Mutation::Create(request) => Some(&request.holder),
         Mutation::Append(request) => Some(&request.holder),
         Mutation::Truncate(request) => Some(&request.holder),
         Mutation::RecoverLease(request) => Some(&request.holder),
+        Mutation::UpdateBlockForPipeline(request) => Some(&request.holder),
+        Mutation::UpdatePipeline(request) => Some(&request.holder),
+        Mutation::AddBlock(AddBlock { file, .. })
+        | Mutation::AbandonBlock(api::AbandonBlock { file, .. })
+        | Mutation::Fsync(api::Fsync { file, .. })
+        | Mutation::Complete(api::Complete { file, .. }) => Some(&file.holder),
         _ => None,
     }
+}
+
+/// Keeps out of the log what apply could only refuse, or would take long over.
+pub(super) fn check_size(mutation: &Mutation) -> Result<(), FsError> {
+    let listed = match mutation {
+        Mutation::ReportBadReplicas(request) => request.replicas.len(),
+        Mutation::UpdatePipeline(request) => request.datanodes.len(),
+        _ => 0,
+    };
+    if listed > REPLICAS_LISTED_MAX {
+        return Err(refusal!(InvalidArgument, "one call can name at most {REPLICAS_LISTED_MAX} replicas"));
+    }
+    holder_of(mutation).map_or(Ok(()), check_holder)
 }
 
 pub(super) fn check_holder(holder: &Name) -> Result<(), FsError> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 use trimaran_proto::{FsError, Timestamp, refusal};
 
 use crate::apply::Verdict;
@@ -49,7 +50,7 @@ struct Queue {
 pub struct Proposer {
     queue: Mutex<Queue>,
     filled: Notify,
-    closed: Notify,
+    closed: CancellationToken,
 }
 
 fn not_leading() -> FsError {
@@ -95,36 +96,36 @@ impl Proposer {
 
     /// Fails everything that waits, now and from now on.
     pub fn close(&self) {
-        let queue = std::mem::replace(&mut *self.queue.lock(), Queue { closed: true, ..Queue::default() });
-        self.closed.notify_one();
-        finish(queue.proposals, queue.reports.into_iter().map(|(_, done)| done), None);
+        self.fail_waiting(true);
+        self.closed.cancel();
+    }
+
+    fn fail_waiting(&self, close: bool) {
+        let mut queue = self.queue.lock();
+        let emptied = Queue { closed: close || queue.closed, ..Queue::default() };
+        let failed = std::mem::replace(&mut *queue, emptied);
+        drop(queue);
+        finish(failed.proposals, failed.reports.into_iter().map(|(_, done)| done), None);
     }
 
     pub fn is_closed(&self) -> bool {
         self.queue.lock().closed
     }
 
-    /// Proposes one batch at a time until closed. The next gathers meanwhile.
+    /// Proposes one batch at a time until closed. The next gathers meanwhile; a second in flight gains nothing.
     pub async fn run(&self, raft: &RaftNode, term: u64, rules: &Rules) {
-        let closed = self.closed.notified();
-        tokio::pin!(closed);
-        loop {
-            tokio::select! {
-                () = self.await_work() => {}
-                () = &mut closed => return,
-            }
+        while self.closed.run_until_cancelled(self.await_work()).await.is_some() {
             // Let the connections that are ready add their calls first.
             tokio::task::yield_now().await;
             let mut batch = Batch { term, now: Timestamp::now(), rules: rules.clone(), ..Batch::default() };
             let (mut proposals, reports_done) = self.take(&mut batch);
-            let bytes = encode(batch, &mut proposals);
-            let (verdicts, over) = tokio::select! {
-                verdicts = tokio::time::timeout(COMMIT_TIMEOUT, raft.propose(bytes.into())) => (verdicts.ok().flatten(), false),
-                () = &mut closed => (None, true),
-            };
-            finish(proposals, reports_done, verdicts);
-            if over {
-                return;
+            let proposing = tokio::time::timeout(COMMIT_TIMEOUT, raft.propose(encode(batch, &mut proposals).into()));
+            let proposed = self.closed.run_until_cancelled(proposing).await;
+            let timed_out = matches!(proposed, Some(Err(_)));
+            finish(proposals, reports_done, proposed.and_then(|proposed| proposed.ok()?));
+            if timed_out {
+                // What waits behind it would take as long again, batch after batch.
+                self.fail_waiting(false);
             }
         }
     }

@@ -45,6 +45,7 @@ impl Service {
             Query::XattrNames(path) => Reply::Xattrs(Xattrs { xattrs: xattr::names(state, context, path)? }),
             Query::StoragePolicy(path) => Reply::StoragePolicy(storage_policy::get(state, context, path)?),
             Query::OpenFiles(request) => Reply::OpenFiles(lease::list(state, context, request)?),
+            Query::MissingBlocks(request) => Reply::MissingBlocks(locations::list_missing(state, context, request)?),
             Query::Cluster(_) => Reply::Cluster(self.cluster_status(state)),
             Query::Datanodes(_) => Reply::Datanodes(DatanodeReports { datanodes: self.datanodes.reports(state) }),
             Query::AdditionalDatanodes(request) => Reply::Block(self.widen_pipeline(state, context, request)?),
@@ -72,9 +73,7 @@ impl Service {
     }
 
     fn sort_locations(&self, reader: &str, reply: &mut Reply) {
-        let sort = |located: &mut LocatedBlocks| {
-            self.datanodes.sort_for_reader(reader, located.blocks.iter_mut().chain(&mut located.last));
-        };
+        let sort = |located: &mut LocatedBlocks| self.datanodes.sort_for_reader(reader, located);
         let sort_status = |status: &mut FileStatus| status.locations.as_deref_mut().into_iter().for_each(sort);
         match reply {
             Reply::Blocks(located) => sort(located),

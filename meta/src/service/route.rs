@@ -13,7 +13,7 @@ use trimaran_proto::{ErrorKind, FsError, refusal};
 use super::follower::Following;
 use super::identity::Identity;
 use super::leadership::Leadership;
-use super::mutations::{check_holder, holder_of};
+use super::mutations::{check_holder, check_size};
 use super::namenode::Service;
 use super::role::Role;
 use crate::apply::Verdict;
@@ -86,7 +86,7 @@ impl Service {
                 }
             }
             Some(Request::Mutation(Mutation { kind: Some(mutation) })) => {
-                if let Some(Err(error)) = holder_of(&mutation).map(check_holder) {
+                if let Err(error) = check_size(&mutation) {
                     return done(Err(error));
                 }
                 retry_key = retry_key.or_else(|| Some(self.own_retry_key()));
@@ -105,7 +105,9 @@ impl Service {
                         edit,
                         move |edit, proposed| match proposed {
                             Ok(Verdict::Decided(outcome)) => done(outcome),
-                            Err(error) if error.kind() != ErrorKind::Standby => done(Err(error)),
+                            Err(error) if error.kind() != ErrorKind::Standby || arrived.elapsed() >= HOLD_TIME => {
+                                done(Err(error))
+                            }
                             unfinished => {
                                 let request = Request::Mutation(edit.mutation.unwrap_or_default());
                                 let (via, verdict) = (via.once_proposed(), unfinished.ok());

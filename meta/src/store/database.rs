@@ -12,8 +12,9 @@ use rocksdb::{Options, ReadOptions, Snapshot, WriteBatch, WriteOptions};
 
 use super::key::Key;
 use super::layer::Layer;
-use super::records::Header;
+use super::records::{Globals, Header};
 use super::tables::{AllCaches, HEADER_KEY, RetryPages, Table, stored_key};
+use super::young::YoungKeys;
 use crate::fatal::{OrStop, stop_node};
 
 pub fn options(cache_bytes: usize) -> Options {
@@ -29,7 +30,8 @@ pub fn options(cache_bytes: usize) -> Options {
     let mut options = Options::default();
     options.set_block_based_table_factory(&tables);
     options.set_compression_type(DBCompressionType::Lz4);
-    options.set_level_zero_file_num_compaction_trigger(8);
+    // A layer adds about three files, of which a look-up reads one.
+    options.set_level_zero_file_num_compaction_trigger(16);
     options.set_max_background_jobs(
         std::thread::available_parallelism().map_or(2, |cores| (cores.get() / 4).max(2)) as i32
     );
@@ -129,29 +131,45 @@ self_cell::self_cell!(
 pub struct Base {
     pinned: Pinned,
     caches: AllCaches,
+    young: Arc<YoungKeys>,
 }
 
 impl Base {
-    pub fn new(database: Arc<Database>) -> Arc<Self> {
+    /// `globals` are those that the database holds.
+    pub fn new(database: Arc<Database>, globals: Globals) -> Arc<Self> {
+        Self::pin(database, YoungKeys::new(globals).into())
+    }
+
+    /// The base once `layer`, which ended with `globals`, has been stored.
+    pub fn after(&self, layer: &Layer, globals: Globals) -> Arc<Self> {
+        let database = self.database().clone();
+        if self.young.add(&layer.changes) {
+            Self::pin(database, self.young.clone())
+        } else {
+            Self::new(database, globals)
+        }
+    }
+
+    fn pin(database: Arc<Database>, young: Arc<YoungKeys>) -> Arc<Self> {
         let pinned = Pinned::new(database, |database| {
             let (snapshot, mut options) = (database.db.snapshot(), ReadOptions::default());
             options.set_snapshot(&snapshot);
             Reader { options, snapshot }
         });
-        Arc::new(Self { pinned, caches: AllCaches::default() })
+        Arc::new(Self { pinned, caches: AllCaches::default(), young })
     }
 
     pub fn database(&self) -> &Arc<Database> {
         self.pinned.borrow_owner()
     }
 
+    /// Absence is not cached: filters answer it quickly, and the name is usually about to be created.
     pub fn get<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+        if self.young.rules_out::<T>(key) {
+            return None;
+        }
         let cache = T::cache(&self.caches);
-        cache.get(key).unwrap_or_else(|| {
-            let value = self.get_uncached::<T>(key);
-            cache.insert(key.clone(), value.clone());
-            value
-        })
+        cache.get(key).or_else(|| self.get_uncached::<T>(key).inspect(|value| cache.insert(key.clone(), value.clone())))
     }
 
     pub fn get_uncached<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {

@@ -12,6 +12,7 @@ mod storer;
 pub mod tables;
 #[cfg(test)]
 mod tests;
+mod young;
 
 pub use checkpoint::Checkpoint;
 pub use state::State;

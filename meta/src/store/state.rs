@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use trimaran_proto::{BlockId, GenStamp, InodeId};
 
-use super::database::Base;
+use super::database::{Base, Database};
 use super::layer::Layer;
 use super::records::{Globals, Header};
 use super::tables::Table;
@@ -35,11 +35,11 @@ fn first_globals() -> Globals {
 }
 
 impl State {
-    pub(super) fn new(base: Arc<Base>, header: Option<&Header>) -> Self {
+    pub(super) fn new(database: Arc<Database>, header: Option<&Header>) -> Self {
         let globals = header.map_or_else(first_globals, |header| header.globals);
         let applied_index = header.map_or(0, |header| header.applied_index);
         let active = Layer { began: globals, ..Layer::default() };
-        Self { globals, applied_index, writes: 0, active, frozen: Vec::new(), base }
+        Self { globals, applied_index, writes: 0, active, frozen: Vec::new(), base: Base::new(database, globals) }
     }
 
     pub(super) fn freeze(&mut self) -> Arc<Layer> {

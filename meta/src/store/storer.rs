@@ -15,11 +15,12 @@ use tokio::sync::oneshot;
 use trimaran_proto::data_dir::{create_dir_durably, replace_durably};
 
 use super::checkpoint::Checkpoint;
-use super::database::{self, Base, Database};
+use super::database::{self, Database};
 use super::layer::Layer;
 use super::records::Header;
 use super::state::State;
 use crate::fatal::OrStop;
+use crate::watchdog::Watchdog;
 use crate::worker::Worker;
 
 /// The state at one applied index. Holding one delays nobody.
@@ -29,6 +30,9 @@ pub type View = Arc<State>;
 const CURRENT_FILE: &str = "CURRENT";
 /// Nothing in here is needed after a restart.
 const SCRATCH_DIR: &str = "scratch";
+
+/// A job writes some tens of megabytes at most.
+const JOB_SECONDS_MAX: u32 = 300;
 
 /// Waits for a job of the storing thread.
 pub type Finished<T> = oneshot::Receiver<T>;
@@ -46,6 +50,7 @@ struct Shared {
     options: Options,
     state: RwLock<View>,
     scratch_names: AtomicU64,
+    watchdog: Watchdog,
 }
 
 impl Store {
@@ -62,8 +67,9 @@ impl Store {
         fs::create_dir(dir.join(SCRATCH_DIR))?;
 
         let header = database.header()?;
-        let state = RwLock::new(Arc::new(State::new(Base::new(database), header.as_ref())));
-        let shared = Arc::new(Shared { dir: dir.into(), options, state, scratch_names: 0.into() });
+        let state = RwLock::new(Arc::new(State::new(database, header.as_ref())));
+        let watchdog = Watchdog::start("store the state", JOB_SECONDS_MAX)?;
+        let shared = Arc::new(Shared { dir: dir.into(), options, state, scratch_names: 0.into(), watchdog });
         let stored = shared.clone();
         let jobs = Worker::start("store", move |jobs| jobs.into_iter().for_each(|job: Job| job(&stored)))?.into();
         Ok((Self { shared, jobs }, header.map(|header| header.raft_position)))
@@ -115,7 +121,7 @@ impl Store {
 
     fn run<T: Send + 'static>(&self, job: impl FnOnce(&Shared) -> T + Send + 'static) -> Finished<T> {
         let (done, finished) = oneshot::channel();
-        let job = Box::new(|shared: &Shared| drop(done.send(job(shared))));
+        let job = Box::new(|shared: &Shared| drop(done.send(shared.watchdog.watch(|| job(shared)))));
         self.jobs.send(job);
         finished
     }
@@ -136,9 +142,9 @@ impl Shared {
     }
 
     fn store(&self, layer: &Layer, header: &Header) {
-        let database = self.database();
-        database.store(layer, header, &self.dir.join(SCRATCH_DIR)).or_stop("store a layer of the state");
-        let base = Base::new(database);
+        let before = self.state.read().base.clone();
+        before.database().store(layer, header, &self.dir.join(SCRATCH_DIR)).or_stop("store a layer of the state");
+        let base = before.after(layer, header.globals);
         // Freed here, after the lock is released.
         let _replaced = self.change(|state| (state.frozen.remove(0), std::mem::replace(&mut state.base, base)));
     }
@@ -149,7 +155,7 @@ impl Shared {
         let database = Database::open(&self.dir.join(&name), &self.options, false)?;
         let header = database.header()?;
         replace_durably(&self.dir.join(CURRENT_FILE), name.as_bytes())?;
-        let state = Arc::new(State::new(Base::new(database), header.as_ref()));
+        let state = Arc::new(State::new(database, header.as_ref()));
         let replaced = std::mem::replace(&mut *self.state.write(), state);
         replaced.base.database().retire();
         Ok(())

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::quality::RandomState;
+use quick_cache::UnitWeighter;
 use trimaran_proto::datanode::Deletion;
 use trimaran_proto::{BlockId, ClientId, DatanodeId, InodeId, VolumeId};
 
@@ -13,8 +15,8 @@ use super::records::{Block, DeleteQueue, Detached, Globals, Inode, Lease, Link, 
 /// neither side changes, which is what lets a view outlive the next edit.
 pub type Changes<T> = imbl::OrdMap<<T as Table>::Key, Option<Arc<<T as Table>::Value>>>;
 
-/// What RocksDB has, or lacks, under the keys that were looked up lately.
-pub type Cache<T> = quick_cache::sync::Cache<<T as Table>::Key, Option<Arc<<T as Table>::Value>>>;
+/// What RocksDB has under the keys that were looked up lately.
+pub type Cache<T> = quick_cache::sync::Cache<<T as Table>::Key, Arc<<T as Table>::Value>, UnitWeighter, RandomState>;
 
 pub trait Table: Sized + 'static {
     const PREFIX: u8;
@@ -87,7 +89,7 @@ macro_rules! tables {
 
         impl Default for AllCaches {
             fn default() -> Self {
-                Self { $($field: Cache::<$table>::new($cached),)* }
+                Self { $($field: Cache::<$table>::with($cached, $cached, UnitWeighter, RandomState::default(), Default::default()),)* }
             }
         }
     };
@@ -128,6 +130,9 @@ tables! {
     /// By generation, client, and call id over 64.
     12 RetryPages retry_pages: (u32, (ClientId, u32)) => RetryPage,
         cached: 1_000, newer: |key, then| key.0 > then.retry_generation;
+    /// The complete blocks that have no good replica.
+    13 MissingBlocks missing_blocks: BlockId => (),
+        cached: 1_000, newer: |key, then| *key >= then.next_block;
 }
 
 /// The key as RocksDB has it.

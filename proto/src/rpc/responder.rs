@@ -56,9 +56,13 @@ impl Responder {
     }
 
     /// `state_id` is the index of the last edit that the reply reflects.
-    pub fn reply(mut self, body: &impl Message, state_id: Option<u64>) {
-        let header = ReplyHeader { state_id: state_id.map(|id| id as i64), ..ReplyHeader::default() };
-        self.send(header, |output| frame::put_delimited(output, body));
+    pub fn reply(self, body: &impl Message, state_id: Option<u64>) {
+        self.reply_with(|output| frame::put_delimited(output, body), state_id);
+    }
+
+    /// As `reply`, with a `body` that appends a length-delimited message.
+    pub fn reply_with(mut self, body: impl FnOnce(&mut Vec<u8>), state_id: Option<u64>) {
+        self.send(ReplyHeader { state_id: state_id.map(|id| id as i64), ..ReplyHeader::default() }, body);
     }
 
     pub fn refuse(mut self, error: &FsError) {

@@ -114,6 +114,9 @@ impl Connection {
                 }
             }
             self.flush().await?;
+            if !starved && self.outbox.has_room() {
+                continue;
+            }
             tokio::select! {
                 biased;
                 read = fill(&mut self.stream, &mut self.input), if starved => read?,

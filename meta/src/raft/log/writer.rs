@@ -16,12 +16,15 @@ use super::index::Index;
 use super::replay::{Written, entry_ids};
 use super::segment::{Blocks, SEGMENT_BYTES, Segment, preallocate, segment_path};
 use crate::raft::wire::{LogId, Record, Records, Vote, record};
+use crate::watchdog::Watchdog;
 
 /// After this much quiet, an empty frame is written. Damage to the frame before it can then no
 /// longer be mistaken for a torn write.
 const SEAL_AFTER: Duration = Duration::from_millis(200);
 /// Bounds a frame; each job is itself bounded by what Raft sends in one message.
 const JOBS_PER_FRAME_MAX: usize = 64;
+/// Far beyond a slow sync, which must not stop every namenode at once.
+const WRITE_SECONDS_MAX: u32 = 60;
 const SPARE_FILE: &str = "spare";
 
 pub struct Job {
@@ -56,9 +59,12 @@ impl Writer {
 
     /// Returns when the log is dropped, or at the first error, after which nothing may be acknowledged.
     pub fn run(mut self, jobs: &Receiver<Job>) -> io::Result<()> {
+        let watchdog = Watchdog::start("write the edit log", WRITE_SECONDS_MAX)?;
         loop {
             let first = match jobs.recv_timeout(SEAL_AFTER) {
-                Err(RecvTimeoutError::Timeout) => self.write(&Records::default()).map(|()| jobs.recv().ok())?,
+                Err(RecvTimeoutError::Timeout) => {
+                    watchdog.watch(|| self.write(&Records::default())).map(|()| jobs.recv().ok())?
+                }
                 received => received.ok(),
             };
             let Some(first) = first else { return self.spare.map_or(Ok(()), finish) };
@@ -67,9 +73,9 @@ impl Writer {
                 records.records.extend(job.records);
                 waiting.push(job.done);
             }
-            self.write(&records)?;
+            watchdog.watch(|| self.write(&records))?;
             waiting.into_iter().for_each(|done| done());
-            self.remove_purged_segments()?;
+            watchdog.watch(|| self.remove_purged_segments())?;
         }
     }
 

@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.Optional;
 import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
@@ -61,7 +62,9 @@ final class Episode {
     Set<String> involved = new TreeSet<>(call.paths());
     call.paths().forEach(path -> involved.add(Picker.parent(path)));
 
-    if (!expected.agreesWith(actual)) {
+    Optional<String> deliberate = new Deliberate(reference, subject).realign(kind, call, expected, actual);
+    deliberate.ifPresent(report::countDeliberate);
+    if (!expected.agreesWith(actual) && deliberate.isEmpty()) {
       String signature = kind.name() + ": " + expected.kind() + " against " + actual.kind();
       differ(signature, kind.name() + " " + call, expected, actual, involved);
       if (kind.mutates() && (expected.succeeded() || actual.succeeded())) {
@@ -81,7 +84,7 @@ final class Episode {
         return false;
       }
     }
-    if (expected.succeeded()) {
+    if (expected.succeeded() || deliberate.isPresent()) {
       for (String path : call.paths()) {
         pick.refresh(reference, path);
       }

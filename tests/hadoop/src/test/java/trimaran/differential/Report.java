@@ -16,6 +16,7 @@ final class Report {
   private final Tally mutations = new Tally();
   private final Tally all = new Tally();
   private final Map<String, Integer> differences = new TreeMap<>();
+  private final Map<String, Integer> deliberate = new TreeMap<>();
   private int paths;
 
   synchronized void count(Calls.Kind kind, boolean succeeded) {
@@ -24,6 +25,10 @@ final class Report {
       tally.calls++;
       tally.successes += succeeded ? 1 : 0;
     }
+  }
+
+  synchronized void countDeliberate(String difference) {
+    deliberate.merge(difference, 1, Integer::sum);
   }
 
   synchronized void countPaths(int compared) {
@@ -59,6 +64,7 @@ final class Report {
     tallies.forEach((name, tally) -> text.append(row(name, tally)));
     text.append(row("all mutations", mutations)).append(row("all calls", all));
     text.append("%d paths agree in the final trees%n".formatted(paths));
+    deliberate.forEach((what, times) -> text.append("by design %d x: %s%n".formatted(times, what)));
     differences.forEach((what, times) -> text.append("differed %d x: %s%n".formatted(times, what)));
     return text.toString();
   }
