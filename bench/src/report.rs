@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::row::{Figure, Floor, Row};
-use crate::sample::Sample;
+use crate::row::{Floor, Row};
+use crate::sample::{Figure, Sample};
 
 const HEADINGS: [&str; 9] = [
     "Workload",

@@ -8,7 +8,7 @@ use trimaran_tests::Cluster;
 use trimaran_tests::light::Client;
 
 use crate::jvm::Jvm;
-use crate::sample::Sample;
+use crate::sample::{Figure, Sample};
 
 /// What a workload is given for one run.
 pub struct Run<'a> {
@@ -25,15 +25,6 @@ impl Run<'_> {
     pub fn client(&self) -> Result<Client> {
         self.cluster.client_of(self.leader)
     }
-}
-
-/// The figure that a row compares.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Figure {
-    OpsPerSecond,
-    MibPerSecond,
-    MedianWait,
-    LongestWait,
 }
 
 #[derive(Clone, Copy)]

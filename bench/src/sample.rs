@@ -5,7 +5,14 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use trimaran_tests::Cluster;
 
-use crate::row::Figure;
+/// The figure that a row compares.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Figure {
+    OpsPerSecond,
+    MibPerSecond,
+    MedianWait,
+    LongestWait,
+}
 
 #[derive(Clone, Debug)]
 pub struct Sample {

@@ -104,3 +104,21 @@ fn one_connection_carries_thousands_of_calls_at_once() {
         Ok(())
     });
 }
+
+#[test]
+fn a_connection_is_still_read_after_more_replies_at_once_than_it_may_buffer() {
+    on_cluster_with(steady(), async |cluster| {
+        let paths: Vec<String> = (0..1000).map(|number| format!("/wide/{number:0200}")).collect();
+        cluster.client()?.create_empty_files(&paths).await?;
+        // One read barrier releases them all.
+        let mut connection = cluster.connect(cluster.roles().await?.1[0]).await?;
+        for _ in 0..3 {
+            let listed = |reply: trimaran_proto::hadoop::ListingReply| {
+                assert_eq!(reply.page.unwrap().entries.len(), paths.len());
+                Ok(())
+            };
+            connection.call_all(60, (0..60).map(|_| calls::listing("/wide", "")), listed).await?;
+        }
+        Ok(())
+    });
+}

@@ -3,6 +3,7 @@
 mod bad_input;
 mod big_trees;
 mod command_line;
+mod damage;
 mod dev;
 mod failover;
 mod followers;
@@ -10,6 +11,7 @@ mod hadoop_shell;
 mod hadoop_suites;
 mod hdfs_native;
 mod leases;
+mod permissions;
 mod pipelines;
 mod retries;
 mod sdk;

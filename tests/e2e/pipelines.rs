@@ -168,3 +168,14 @@ fn l9_readers_see_no_false_damage_while_a_replica_is_appended_to_and_restamped()
         ensure_replicas_hold(&mut writer, "/file", &data).await
     });
 }
+
+#[test]
+fn a_late_fsync_meant_for_the_block_before_does_not_fail_the_close() {
+    on_cluster(async |cluster| {
+        let mut client = cluster.client()?;
+        let (lease, mut writer) = client.create_flushed("/file", b"short").await?;
+        client.call(&lease.fsync(1 << 20)).await?;
+        client.close(&lease, Some(writer.finish().await?)).await?;
+        ensure_replicas_hold(&mut client, "/file", b"short").await
+    });
+}

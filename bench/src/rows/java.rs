@@ -1,6 +1,7 @@
 //! Workloads of the stock Java client, by their names in `bench/java/Workloads.java`.
 
-use crate::row::{Figure, Floor, Row};
+use crate::row::{Floor, Row};
+use crate::sample::Figure;
 
 pub fn rows() -> Vec<Row> {
     vec![

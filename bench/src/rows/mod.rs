@@ -1,6 +1,7 @@
 //! The workloads. Each file starts with its rows, so a new workload touches only that file.
 
 mod callers;
+mod failover;
 mod java;
 mod light;
 mod shell;
@@ -12,5 +13,9 @@ pub use light::jit_warmers;
 use crate::row::Row;
 
 pub fn all() -> Vec<Row> {
-    [light::rows(), java::rows(), shell::rows(), start_up::rows(), tree::rows()].into_iter().flatten().collect()
+    // The last leaves a namenode dead.
+    [light::rows(), java::rows(), shell::rows(), start_up::rows(), tree::rows(), failover::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

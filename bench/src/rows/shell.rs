@@ -9,8 +9,8 @@ use trimaran_tests::light::calls;
 use trimaran_tests::process::succeed;
 use trimaran_tests::{System, fixtures};
 
-use crate::row::{Figure, Row, Run};
-use crate::sample::{Sample, Stopwatch, Waits};
+use crate::row::{Row, Run};
+use crate::sample::{Figure, Sample, Stopwatch, Waits};
 
 pub fn rows() -> Vec<Row> {
     vec![

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::row::{Figure, Floor, Row, Run};
-use crate::sample::Sample;
+use crate::row::{Floor, Row, Run};
+use crate::sample::{Figure, Sample};
 
 pub fn rows() -> Vec<Row> {
     let quick = Floor::Under(Duration::from_secs(2));

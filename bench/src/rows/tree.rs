@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use trimaran_tests::light::{Client, calls};
 
 use super::callers::{BURST_CONNECTIONS, together};
-use crate::row::{Figure, Floor, Row, Run};
-use crate::sample::{Sample, Stopwatch, Waits};
+use crate::row::{Floor, Row, Run};
+use crate::sample::{Figure, Sample, Stopwatch, Waits};
 
 pub fn rows() -> Vec<Row> {
     let quick = Floor::Under(Duration::from_millis(10));

@@ -7,7 +7,7 @@ use trimaran_proto::api::acl_entry::Tag;
 use trimaran_proto::api::{AclChange, AclEntry};
 use trimaran_proto::{FsError, Mode, refusal};
 
-use super::attributes::PRINCIPAL_BYTES_MAX;
+use super::limits::PRINCIPAL_BYTES_MAX;
 
 /// In each of the two scopes.
 const ENTRIES_MAX: usize = 32;

@@ -4,16 +4,14 @@ use trimaran_proto::api::{SetOwner, SetPermission, SetReplication, SetTimes};
 use trimaran_proto::{FsError, FsPath, Timestamp, refusal};
 
 use super::context::Context;
+use super::limits::{self, PRINCIPAL_BYTES_MAX};
 use super::permission::{READ, WRITE};
-use super::{create, quota, reclaim, tree};
+use super::{file_blocks, quota, tree};
 use crate::blocks;
 use crate::edits::Rules;
 use crate::store::State;
 use crate::store::records::{Block, File, Inode};
 use crate::store::tables::Blocks;
-
-/// For the name of a user or group, wherever it is stored.
-pub(super) const PRINCIPAL_BYTES_MAX: usize = 1024;
 
 pub fn set_permission(state: &mut State, context: Context<'_>, request: &SetPermission) -> Result<(), FsError> {
     let resolved = context.caller.resolve_owned(state, &request.path)?;
@@ -70,12 +68,12 @@ pub fn note_access(state: &mut State, context: Context<'_>, path: &FsPath) -> Re
 
 /// False for anything but a file.
 pub fn set_replication(state: &mut State, context: Context<'_>, request: &SetReplication) -> Result<bool, FsError> {
-    let replication = create::check_replication(context.rules, request.replication, &request.path)?;
+    let replication = limits::check_replication(context.rules, request.replication, &request.path)?;
     let resolved = context.caller.resolve_for(state, &request.path, WRITE)?;
     let Ok((inode, file)) = resolved.file() else { return Ok(false) };
     let inode = inode.with_file(File { replication, ..file });
     quota::check_replacement(state, &resolved, &inode)?;
-    for (_, id) in reclaim::blocks_in(state, inode.id, 0..u64::MAX).collect::<Vec<_>>() {
+    for (_, id) in file_blocks::blocks_in(state, inode.id, 0..u64::MAX).collect::<Vec<_>>() {
         if let Some(before) = state.get_once::<Blocks>(&id) {
             blocks::store(state, id, Some(&before), Some(Block { replication, ..Block::clone(&before) }));
         }

@@ -8,7 +8,7 @@ use trimaran_proto::{FsError, refusal};
 use super::context::Context;
 use super::permission::{Purpose, READ, WRITE};
 use super::resolve::{RESERVED, Resolved};
-use super::{quota, reclaim, tree};
+use super::{file_blocks, quota, tree};
 use crate::blocks;
 use crate::store::State;
 use crate::store::records::{Block, File, Inode, LastBlock, Usage};
@@ -55,7 +55,7 @@ pub fn concat(state: &mut State, context: Context<'_>, request: &Concat) -> Resu
 
     for (source, start) in &sources {
         let from = source.deepest().id;
-        for (offset, id) in reclaim::blocks_in(state, from, 0..u64::MAX).collect::<Vec<_>>() {
+        for (offset, id) in file_blocks::blocks_in(state, from, 0..u64::MAX).collect::<Vec<_>>() {
             state.delete::<FileBlocks>((from, offset));
             state.put::<FileBlocks>((inode.id, start + offset), id);
             if let Some(before) = state.get_once::<Blocks>(&id) {

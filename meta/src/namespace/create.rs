@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use trimaran_proto::api::{Create, CreateMode, FileStatus, Mkdirs};
-use trimaran_proto::{FsError, FsPath, InodeId, Mode, Timestamp, refusal};
+use trimaran_proto::{FsError, InodeId, Mode, Timestamp, refusal};
 
 use super::context::{Context, Halt};
 use super::permission::{Purpose, WRITE};
 use super::resolve::{RESERVED, Resolved};
-use super::{acl, lease, quota, reclaim, status, storage_policy, tree};
+use super::{acl, lease, limits, quota, reclaim, status, storage_policy, tree};
 use crate::edits::{RootOwner, Rules};
 use crate::store::State;
 use crate::store::records::{File, Inode, Totals, Usage};
-
-const PATH_CHARACTERS_MAX: usize = 8000;
-const PATH_DEPTH_MAX: usize = 1000;
-/// Far above any real block, and low enough that no sum over a file's replicas overflows.
-pub(super) const BLOCK_BYTES_MAX: u64 = 1 << 40;
 
 /// Makes the root directory, unless there is one.
 pub fn found(state: &mut State, now: Timestamp, root: &RootOwner) {
@@ -28,7 +23,7 @@ pub fn found(state: &mut State, now: Timestamp, root: &RootOwner) {
 }
 
 pub fn mkdirs(state: &mut State, context: Context<'_>, request: &Mkdirs) -> Result<(), FsError> {
-    check_path_length(&request.path)?;
+    limits::check_path_length(&request.path)?;
     let resolved = context.caller.resolve(state, &request.path, Purpose::Create)?;
     match resolved.target() {
         Some(inode) if inode.is_directory() => return Ok(()),
@@ -45,7 +40,7 @@ pub fn mkdirs(state: &mut State, context: Context<'_>, request: &Mkdirs) -> Resu
 
 pub fn create(state: &mut State, context: Context<'_>, request: &Create) -> Result<FileStatus, Halt> {
     let Context { caller, rules, now, .. } = context;
-    check_path_length(&request.path)?;
+    limits::check_path_length(&request.path)?;
     let resolved = caller.resolve(state, &request.path, Purpose::Create)?;
     if resolved.path.components().next() == Some(&RESERVED[1..]) {
         return Err(refusal!(InvalidPath, "Invalid path name {}: it is reserved", resolved.path).into());
@@ -65,8 +60,8 @@ pub fn create(state: &mut State, context: Context<'_>, request: &Create) -> Resu
         }
     }
     let file = File {
-        block_size: check_block_size(rules, request.block_size.unwrap_or(rules.block_size))?,
-        replication: check_replication(rules, request.replication.unwrap_or(rules.replication), &request.path)?,
+        block_size: limits::check_block_size(rules, request.block_size.unwrap_or(rules.block_size))?,
+        replication: limits::check_replication(rules, request.replication.unwrap_or(rules.replication), &request.path)?,
         open: true,
         ..File::default()
     };
@@ -137,15 +132,6 @@ fn add(
     inode
 }
 
-pub(super) fn check_path_length(path: &FsPath) -> Result<(), FsError> {
-    let text = path.as_str();
-    let short = text.len() <= 2 * PATH_DEPTH_MAX;
-    if short || (text.encode_utf16().count() <= PATH_CHARACTERS_MAX && path.components().count() <= PATH_DEPTH_MAX) {
-        return Ok(());
-    }
-    Err(refusal!(Io, "Pathname too long.  Limit {PATH_CHARACTERS_MAX} characters, {PATH_DEPTH_MAX} levels."))
-}
-
 fn check_parent(resolved: &Resolved<'_>, create_parents: bool) -> Result<(), FsError> {
     if create_parents || resolved.missing <= 1 {
         return Ok(());
@@ -157,59 +143,10 @@ fn check_parent(resolved: &Resolved<'_>, create_parents: bool) -> Result<(), FsE
 fn check_room(state: &State, rules: &Rules, resolved: &Resolved<'_>) -> Result<(), FsError> {
     let existing = resolved.inodes.len() - 1;
     for (depth, name) in resolved.path.components().enumerate().skip(existing) {
-        check_name(rules, resolved, depth, name)?;
+        limits::check_name(rules, resolved, depth, name)?;
         if depth == existing {
-            check_entries(state, rules, resolved)?;
+            limits::check_entries(state, rules, resolved)?;
         }
     }
     quota::check(state, resolved, 0, Usage { directories: resolved.missing as i64, ..Usage::default() })
-}
-
-/// Checks a name for an entry of the directory at `depth`.
-pub(super) fn check_name(rules: &Rules, resolved: &Resolved<'_>, depth: usize, name: &str) -> Result<(), FsError> {
-    let (limit, length) = (rules.name_bytes_max as usize, name.len());
-    if limit > 0 && length > limit {
-        let directory = resolved.path_at(depth);
-        return Err(refusal!(
-            NameTooLong,
-            "The maximum path component name limit of {name} in directory {directory} is exceeded: \
-             limit={limit} length={length}"
-        ));
-    }
-    if name == ".snapshot" || (depth == 0 && name == &RESERVED[1..]) {
-        return Err(refusal!(InvalidArgument, "\"{name}\" is a reserved name."));
-    }
-    Ok(())
-}
-
-/// Checks that the deepest directory above the target can take one more entry.
-pub(super) fn check_entries(state: &State, rules: &Rules, resolved: &Resolved<'_>) -> Result<(), FsError> {
-    let Some(directory) = resolved.ancestors().last() else { return Ok(()) };
-    let (limit, items) = (rules.directory_entries_max, tree::totals(state, directory.id).children);
-    if items < limit {
-        return Ok(());
-    }
-    let directory = resolved.path_at(resolved.ancestors().len() - 1);
-    Err(refusal!(DirectoryFull, "The directory item limit of {directory} is exceeded: limit={limit} items={items}"))
-}
-
-fn check_block_size(rules: &Rules, size: u64) -> Result<u64, FsError> {
-    let least = rules.block_size_min.max(1);
-    if size < least {
-        let key = "dfs.namenode.fs-limits.min-block-size";
-        return Err(refusal!(Io, "Specified block size {size} is less than configured minimum value {key}={least}"));
-    }
-    if size > BLOCK_BYTES_MAX {
-        return Err(refusal!(Io, "Specified block size {size} is more than the maximum of {BLOCK_BYTES_MAX}"));
-    }
-    Ok(size)
-}
-
-pub(super) fn check_replication(rules: &Rules, replication: u32, path: &FsPath) -> Result<u32, FsError> {
-    let fault = match replication {
-        0 => "is less than the required minimum of 1".into(),
-        _ if replication > rules.replication_max => format!("exceeds maximum of {}", rules.replication_max),
-        _ => return Ok(replication),
-    };
-    Err(refusal!(Io, "Requested replication factor of {replication} {fault} for {path}"))
 }

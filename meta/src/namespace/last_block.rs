@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trimaran_proto::{BlockId, InodeId};
 
-use super::{locations, reclaim};
+use super::file_blocks;
 use crate::blocks;
 use crate::store::State;
 use crate::store::records::{Block, File, LastBlock};
@@ -23,7 +23,7 @@ pub fn tail(state: &State, file: &File) -> Option<Tail> {
 
 /// The last of the blocks that hold the first `length` bytes, which are all complete.
 pub fn last_before(state: &State, inode: InodeId, file: &File, length: u64) -> Option<LastBlock> {
-    let offset = locations::block_holding(state, inode, file, length.checked_sub(1)?);
+    let offset = file_blocks::block_holding(state, inode, file, length.checked_sub(1)?);
     Some(LastBlock { id: *state.get_once::<FileBlocks>(&(inode, offset))?, offset, complete: true })
 }
 
@@ -44,7 +44,7 @@ impl Tail {
     /// Completes this block as `ended`, or frees it if that is empty.
     pub fn end(&self, state: &mut State, ended: Block) {
         if ended.length == 0 {
-            reclaim::free_blocks(state, ended.file, self.offset..self.offset + 1, 1);
+            file_blocks::free_blocks(state, ended.file, self.offset..self.offset + 1, 1);
         } else {
             blocks::complete(state, self.id, &self.block, ended);
         }

@@ -7,7 +7,7 @@ use trimaran_proto::{FsError, FsPath, Name, refusal};
 
 use super::context::Context;
 use super::permission::{EXECUTE, Purpose, READ};
-use super::resolve::children_after;
+use super::resolve::listed_after;
 use super::{status, tree};
 use crate::store::State;
 
@@ -40,7 +40,7 @@ fn page(
     context.caller.check_target(&resolved, READ | EXECUTE)?;
     let total = tree::totals(state, inode.id).children;
     let mut entries = Vec::with_capacity((total as usize).min(*budget));
-    let mut children = children_after(state, inode.id, start_after).take(total as usize).peekable();
+    let mut children = listed_after(state, inode.id, start_after).take(total as usize).peekable();
     while let Some((name, child)) = children.next_if(|_| *budget > 0) {
         let entry = FileStatus { name, ..status::describe_located(state, &child, policy, with_locations) };
         let replicas = entry.locations.as_ref().map_or(0, |located| located.blocks.len() * entry.replication as usize);

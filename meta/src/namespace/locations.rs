@@ -8,7 +8,7 @@ use trimaran_proto::{BlockId, FsError, InodeId};
 use super::context::Context;
 use super::permission::{Purpose, READ};
 use super::resolve::Resolved;
-use super::{attributes, reclaim, xattr};
+use super::{attributes, file_blocks, xattr};
 use crate::blocks;
 use crate::store::State;
 use crate::store::records::File;
@@ -61,10 +61,10 @@ pub(super) fn of_range(state: &State, inode: InodeId, file: &File, bytes: Range<
     located.last = locate(state, last.offset, last.id);
     located.last_is_complete = last.complete;
     if bytes.start < last.offset {
-        let earlier = reclaim::blocks_in(
+        let earlier = file_blocks::blocks_in(
             state,
             inode,
-            block_holding(state, inode, file, bytes.start)..bytes.end.min(last.offset),
+            file_blocks::block_holding(state, inode, file, bytes.start)..bytes.end.min(last.offset),
         );
         located.blocks.extend(earlier.filter_map(|(offset, id)| locate(state, offset, id)));
     }
@@ -73,14 +73,4 @@ pub(super) fn of_range(state: &State, inode: InodeId, file: &File, bytes: Range<
         located.blocks.extend(located.last.clone());
     }
     located
-}
-
-/// The offset of the block that holds the byte at `position`, which is inside the file.
-pub(super) fn block_holding(state: &State, inode: InodeId, file: &File, position: u64) -> u64 {
-    let last_from = |from| reclaim::blocks_in(state, inode, from..position + 1).last().map(|(offset, _)| offset);
-    if position == 0 {
-        return 0;
-    }
-    // Only a writer that ignores the block size makes the second scan necessary.
-    last_from(position.saturating_sub(file.block_size)).or_else(|| last_from(0)).unwrap_or(0)
 }

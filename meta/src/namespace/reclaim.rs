@@ -1,15 +1,11 @@
 //! Freeing the records and blocks of inodes that no path leads to, a bounded amount at a time.
 
-use std::ops::Range;
-
-use trimaran_proto::{BlockId, InodeId};
-
+use super::file_blocks::free_blocks;
 use super::resolve::children_after;
 use super::tree;
-use crate::blocks;
 use crate::store::State;
 use crate::store::records::{Detached, Inode};
-use crate::store::tables::{DetachedInodes, DirectoryTotals, FileBlocks, Leases};
+use crate::store::tables::{DetachedInodes, DirectoryTotals, Leases};
 
 /// Entries and blocks freed by one edit: a few milliseconds, which every other caller waits for.
 const STEP: usize = 1000;
@@ -74,19 +70,4 @@ pub fn step(state: &mut State) {
             state.put::<DetachedInodes>(number, detached);
         }
     }
-}
-
-/// The blocks of a file that start within `offsets`.
-pub(super) fn blocks_in(state: &State, file: InodeId, offsets: Range<u64>) -> impl Iterator<Item = (u64, BlockId)> {
-    state.scan::<FileBlocks>((file, offsets.start)..(file, offsets.end)).map(|((_, offset), id)| (offset, *id))
-}
-
-/// Frees up to `limit` of those blocks, and returns them.
-pub(super) fn free_blocks(state: &mut State, file: InodeId, offsets: Range<u64>, limit: usize) -> Vec<(u64, BlockId)> {
-    let freed: Vec<_> = blocks_in(state, file, offsets).take(limit).collect();
-    for &(offset, id) in &freed {
-        state.delete::<FileBlocks>((file, offset));
-        blocks::free(state, id);
-    }
-    freed
 }

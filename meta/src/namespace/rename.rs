@@ -8,14 +8,14 @@ use trimaran_proto::{FsError, refusal};
 use super::context::{Context, Halt, TreeCheck};
 use super::permission::Purpose;
 use super::resolve::Resolved;
-use super::{create, delete, quota, reclaim, subtree, tree};
+use super::{delete, limits, quota, reclaim, subtree, tree};
 use crate::store::State;
 use crate::store::records::Usage;
 
 pub fn rename(state: &mut State, context: Context<'_>, request: &Rename) -> Result<bool, Halt> {
     let Context { caller, rules, now, .. } = context;
     let style = request.style();
-    create::check_path_length(&request.target)?;
+    limits::check_path_length(&request.target)?;
     let source = caller.resolve(state, &request.source, Purpose::Change)?;
     let mut target = caller.resolve(state, &request.target, Purpose::Create)?;
     if style == RenameStyle::IntoDirectory && target.target().is_some_and(|inode| inode.is_directory()) {
@@ -40,10 +40,10 @@ pub fn rename(state: &mut State, context: Context<'_>, request: &Rename) -> Resu
         // Replacing an entry removes it. HDFS forgets the sticky bit here, and lets anyone do so.
         caller.check_may_remove(&target)?;
     }
-    create::check_name(rules, &target, target.ancestors().len() - 1, target.name())?;
+    limits::check_name(rules, &target, target.ancestors().len() - 1, target.name())?;
     let shared = source.ancestors().iter().zip(target.ancestors()).take_while(|(a, b)| a.id == b.id).count();
     if shared < source.ancestors().len().max(target.ancestors().len()) {
-        create::check_entries(state, rules, &target)?;
+        limits::check_entries(state, rules, &target)?;
     }
     let inode = source.deepest();
     let replaced = target.target().map_or_else(Usage::default, |replaced| Usage::of(replaced));

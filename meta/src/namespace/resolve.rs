@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use trimaran_proto::{FsError, FsPath, InodeId, refusal};
+use trimaran_proto::{FsError, FsPath, InodeId, Name, refusal};
 
 use crate::store::State;
 use crate::store::records::{File, Inode};
@@ -25,14 +25,30 @@ pub fn child(state: &State, parent: InodeId, name: &str) -> Option<Arc<Inode>> {
     state.get::<Entries>(&entry_key(parent, name))
 }
 
-/// A directory's entries after `name`, in listing order.
+/// A directory's entries after `name`, in listing order, for a walk that comes by once.
 pub fn children_after<'a>(
     state: &'a State,
     directory: InodeId,
     name: &str,
-) -> impl Iterator<Item = (trimaran_proto::Name, Arc<Inode>)> + use<'a> {
+) -> impl Iterator<Item = (Name, Arc<Inode>)> + use<'a> {
     let start = entry_key(directory, name);
-    let entries = state.scan::<Entries>(start.clone()..entry_key(InodeId(directory.0 + 1), ""));
+    after(state.scan::<Entries>(start.clone()..entry_key(InodeId(directory.0 + 1), "")), start)
+}
+
+/// The same for a listing, which is often repeated.
+pub fn listed_after<'a>(
+    state: &'a State,
+    directory: InodeId,
+    name: &str,
+) -> impl Iterator<Item = (Name, Arc<Inode>)> + use<'a> {
+    let start = entry_key(directory, name);
+    after(state.list(start.clone()), start)
+}
+
+fn after(
+    entries: impl Iterator<Item = ((InodeId, EntryName), Arc<Inode>)>,
+    start: (InodeId, EntryName),
+) -> impl Iterator<Item = (Name, Arc<Inode>)> {
     entries.skip_while(move |(key, _)| *key == start).map(|((_, EntryName(name)), inode)| (name, inode))
 }
 

@@ -6,7 +6,7 @@ use trimaran_proto::{InodeId, refusal};
 use super::context::{Context, Halt};
 use super::last_block::{last_before, tail};
 use super::permission::WRITE;
-use super::{lease, quota, reclaim, tree};
+use super::{file_blocks, lease, quota, tree};
 use crate::store::State;
 use crate::store::records::{File, Inode, block};
 use crate::store::tables::Leases;
@@ -35,7 +35,7 @@ pub fn truncate(state: &mut State, context: Context<'_>, request: &Truncate) -> 
         )
         .into());
     }
-    let blocks = file.blocks - reclaim::blocks_in(state, inode.id, length..u64::MAX).count() as u64;
+    let blocks = file.blocks - file_blocks::blocks_in(state, inode.id, length..u64::MAX).count() as u64;
     let file = File { length, blocks, last: last_before(state, inode.id, &file, length), ..file };
     let cut = tail(state, &file).filter(|tail| tail.offset + tail.block.length > length);
     if let Some(tail) = cut.as_ref().filter(|tail| tail.block.good_replicas() == 0) {
@@ -45,7 +45,7 @@ pub fn truncate(state: &mut State, context: Context<'_>, request: &Truncate) -> 
     let truncated = Inode { modified: context.now, ..inode.with_file(file) };
     quota::check_replacement(state, &resolved, &truncated)?;
 
-    reclaim::free_blocks(state, inode.id, length..u64::MAX, usize::MAX);
+    file_blocks::free_blocks(state, inode.id, length..u64::MAX, usize::MAX);
     tree::replace(state, &resolved, truncated);
     let Some(tail) = cut else { return Ok(None) };
     tail.change(state, |block| {

@@ -7,8 +7,8 @@ use trimaran_proto::api::{UpdateBlockForPipeline, UpdatePipeline};
 use trimaran_proto::{FsError, Name, refusal};
 
 use super::context::{Context, Halt, Question};
-use super::create::BLOCK_BYTES_MAX;
 use super::last_block::{Tail, last_before, tail};
+use super::limits::BLOCK_BYTES_MAX;
 use super::resolve::Resolved;
 use super::{lease, quota, tree};
 use crate::blocks::{self, registry};

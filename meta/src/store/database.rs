@@ -12,6 +12,7 @@ use rocksdb::{Options, ReadOptions, Snapshot, WriteBatch, WriteOptions};
 
 use super::key::Key;
 use super::layer::Layer;
+use super::pages::Pages;
 use super::records::{Globals, Header};
 use super::tables::{AllCaches, HEADER_KEY, RetryPages, Table, stored_key};
 use super::young::YoungKeys;
@@ -131,6 +132,7 @@ self_cell::self_cell!(
 pub struct Base {
     pinned: Pinned,
     caches: AllCaches,
+    pub pages: Pages,
     young: Arc<YoungKeys>,
 }
 
@@ -156,7 +158,7 @@ impl Base {
             options.set_snapshot(&snapshot);
             Reader { options, snapshot }
         });
-        Arc::new(Self { pinned, caches: AllCaches::default(), young })
+        Arc::new(Self { pinned, caches: AllCaches::default(), pages: Pages::default(), young })
     }
 
     pub fn database(&self) -> &Arc<Database> {

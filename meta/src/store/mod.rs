@@ -7,6 +7,7 @@ mod checkpoint;
 mod database;
 mod key;
 mod layer;
+mod pages;
 mod state;
 mod storer;
 pub mod tables;

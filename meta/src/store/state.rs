@@ -8,8 +8,9 @@ use trimaran_proto::{BlockId, GenStamp, InodeId};
 
 use super::database::{Base, Database};
 use super::layer::Layer;
+use super::pages::EntryKey;
 use super::records::{Globals, Header};
-use super::tables::Table;
+use super::tables::{Entries, EntryName, Table};
 
 /// Cheap to clone; a clone never sees later changes.
 #[derive(Clone)]
@@ -73,15 +74,35 @@ impl State {
 
     /// The records in `range`, in order. Every key in it must be at least as new as its start.
     pub fn scan<T: Table>(&self, range: Range<T::Key>) -> Scan<'_, T> {
+        self.scan_above(range, |range| self.base.scan::<T>(&range.start, &range.end))
+    }
+
+    /// The entries of one directory from `start` on, kept ready for whoever lists it next.
+    pub fn list(&self, start: EntryKey) -> Scan<'_, Entries> {
+        let end = (InodeId(start.0.0 + 1), EntryName::default());
+        self.scan_above(start..end, |Range { start, end }| {
+            self.base.pages.scan(start, move |from| self.base.scan::<Entries>(from, &end))
+        })
+    }
+
+    fn scan_above<'a, T: Table, I>(
+        &'a self,
+        range: Range<T::Key>,
+        stored: impl FnOnce(Range<T::Key>) -> I,
+    ) -> Scan<'a, T>
+    where
+        I: Iterator<Item = (T::Key, Arc<T::Value>)> + 'a,
+    {
         let mut sources: Vec<Source<'_, T>> = Vec::new();
         for layer in self.layers() {
             let changes = T::changes(&layer.changes).range(range.clone());
-            sources.push(source::<T>(changes.map(|(key, value)| (key.clone(), value.clone()))));
+            let mut changes = source::<T>(changes.map(|(key, value)| (key.clone(), value.clone())));
+            sources.extend(changes.peek().is_some().then_some(changes));
             if T::is_newer(&range.start, &layer.began) {
                 return Scan { sources };
             }
         }
-        sources.push(source::<T>(self.base.scan::<T>(&range.start, &range.end).map(|(key, value)| (key, Some(value)))));
+        sources.push(source::<T>(stored(range).map(|(key, value)| (key, Some(value)))));
         Scan { sources }
     }
 

@@ -22,6 +22,8 @@ fn assert_matches(state: &State, model: &Model) {
         let found: Vec<_> = state.scan::<Entries>(range).map(|(key, inode)| (signed(&key.1.0), inode.mode.0)).collect();
         let expected = model.range((parent, vec![])..(parent + 1, vec![]));
         assert_eq!(found, expected.map(|(key, mode)| (key.1.clone(), *mode)).collect::<Vec<_>>());
+        let start = (InodeId(parent), EntryName::default());
+        assert!(state.list(start).map(|(key, inode)| (signed(&key.1.0), inode.mode.0)).eq(found));
         for name in NAMES {
             let found = state.get::<Entries>(&(InodeId(parent), EntryName(name.into())));
             assert_eq!(found.map(|inode| inode.mode.0).as_ref(), model.get(&(parent, signed(name))));
@@ -90,4 +92,22 @@ fn a_checkpoint_moves_the_state_and_damage_to_it_is_noticed() {
     std::fs::remove_file(checkpoint.dir().join(&name)).unwrap();
     std::fs::write(checkpoint.dir().join(&name), bytes).unwrap();
     assert!(checkpoint.verify().is_err());
+}
+
+#[test]
+fn a_stored_directory_lists_whole_at_every_length_around_a_page() {
+    let dir = tempfile::tempdir().unwrap();
+    let (store, _) = Store::open(dir.path(), 1 << 20).unwrap();
+    let key = |length: u64, number: u64| (InodeId(length), EntryName(format!("{number:05}").into()));
+    let lengths = [1023, 1024, 1025, 2047, 2048];
+    for length in lengths {
+        store
+            .change(|state| (0..length).for_each(|number| state.put::<Entries>(key(length, number), Inode::default())));
+    }
+    store.store_layer(Bytes::new()).blocking_recv().unwrap();
+    for length in lengths.repeat(2) {
+        assert!(
+            store.view().list(key(length, 0)).map(|(key, _)| key).eq((0..length).map(|number| key(length, number)))
+        );
+    }
 }
