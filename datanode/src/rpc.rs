@@ -53,7 +53,13 @@ impl RpcHandler for ClientCalls {
         Ok(())
     }
 
-    fn call(&self, (): &(), invocation: Invocation<'_>, responder: Responder) {
+    fn take_turn<'a>(&'a self, (): &'a ()) -> impl FnMut(Invocation<'_>, Responder) + 'a {
+        |invocation, responder| self.call(invocation, responder)
+    }
+}
+
+impl ClientCalls {
+    fn call(&self, invocation: Invocation<'_>, responder: Responder) {
         if invocation.protocol != hadoop::CLIENT_DATANODE_PROTOCOL {
             return responder.no_such_protocol(invocation.protocol);
         }

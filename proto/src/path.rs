@@ -37,7 +37,8 @@ impl FsPath {
 
     /// The names along the path, from the root down.
     pub fn components(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {
-        self.0[1..].split_terminator('/')
+        // An array, because searching for a `char` has a set-up cost that short names never repay.
+        self.0[1..].split_terminator(['/'])
     }
 
     /// The last component, which the root lacks.

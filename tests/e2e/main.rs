@@ -15,4 +15,5 @@ mod permissions;
 mod pipelines;
 mod retries;
 mod sdk;
+mod stored_formats;
 mod support;

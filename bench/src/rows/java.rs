@@ -1,7 +1,12 @@
 //! Workloads of the stock Java client, by their names in `bench/java/Workloads.java`.
 
-use crate::row::{Floor, Row};
-use crate::sample::Figure;
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+
+use anyhow::Result;
+
+use crate::row::{Floor, Row, Run};
+use crate::sample::{Figure, Sample};
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -12,7 +17,7 @@ pub fn rows() -> Vec<Row> {
         java("write-small", 1),
         java("write-small", 32),
         java("read-small", 32),
-        java("stream-write", 1).figure(Figure::MibPerSecond).floor(Floor::Ratio(1.3)),
+        Row::new("java stream-write x1", stream_write).figure(Figure::MibPerSecond).floor(Floor::Ratio(1.3)),
         java("stream-read", 1).figure(Figure::MibPerSecond).floor(Floor::Ratio(1.0)),
         java("pread", 4),
         java("hflush", 1),
@@ -24,7 +29,19 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn java(workload: &'static str, threads: usize) -> Row {
-    Row::new(format!("java {workload} x{threads}"), async move |run| {
-        run.jvm.run(run.cluster, &format!("{workload} {threads} {} {}", run.duration.as_secs_f64(), run.dir)).await
-    })
+    Row::new(format!("java {workload} x{threads}"), async move |run| measure(run, workload, threads).await)
+}
+
+async fn measure(run: &Run<'_>, workload: &str, threads: usize) -> Result<Sample> {
+    run.jvm.run(run.cluster, &format!("{workload} {threads} {} {}", run.duration.as_secs_f64(), run.dir)).await
+}
+
+/// A virtual machine gives idle memory back to its host, and filling that again is several times slower.
+/// So each system first gets room for three replicas that has just been used.
+async fn stream_write(run: &Run<'_>) -> Result<Sample> {
+    let path = run.cluster.scratch("hole");
+    File::create(&path)?.set_len(4 << 30)?;
+    io::copy(&mut BufReader::with_capacity(1 << 20, File::open(&path)?), &mut io::sink())?;
+    fs::remove_file(&path)?;
+    measure(run, "stream-write", 1).await
 }

@@ -2,7 +2,7 @@
 
 use trimaran_proto::GenStamp;
 use trimaran_proto::checksum::Checksum;
-use trimaran_proto::transfer::wire::Response;
+use trimaran_proto::transfer::wire::{Caching, Response};
 use trimaran_proto::transfer::{Connection, Pipeline, Stage, Target, TransferError, WriteBlock};
 
 use super::context::{Context, Failure};
@@ -32,10 +32,14 @@ async fn set_up(context: &Context, mut request: WriteBlock) -> Result<(Writer, C
     let stage = Stage::try_from(request.stage).map_err(|error| TransferError::Protocol(format!("stage: {error}")))?;
     let new_stamp = block.stamp.max(GenStamp(request.new_stamp));
     // This datanode goes first, so a writer that it refuses changes nothing further down.
-    let writer = context
+    let mut writer = context
         .volume
         .write(Claim { stage, block, new_stamp, acked: request.acked, sent: request.sent }, checksum)
         .await?;
+    // One cached copy serves readers. Three would fill every datanode's memory at three times the rate.
+    if request.caching.replace(Caching { drop_behind: Some(true) }).is_some_and(|caching| caching.drop_behind()) {
+        writer.drop_behind();
+    }
     let targets = Target::list(std::mem::take(&mut request.targets), std::mem::take(&mut request.target_volumes));
     if targets.is_empty() {
         return Ok((writer, checksum, None));

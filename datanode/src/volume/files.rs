@@ -17,6 +17,8 @@ use crate::error::ReplicaError;
 
 /// Write-back starts whenever this much has gathered, so the sync at close has little left to do.
 const WRITE_BACK_BYTES: u64 = 2 << 20;
+/// What stays cached of a replica that is dropped behind its writer, and so all of a small one.
+const CACHED_TAIL_BYTES: u64 = 8 << 20;
 /// How much is read at a time when checking an unsynced tail.
 const SCAN_BYTES: usize = 1 << 20;
 
@@ -69,6 +71,7 @@ pub struct Files {
     /// Until the first sync.
     unsynced_dir: Option<PathBuf>,
     written_back: u64,
+    dropped: u64,
 }
 
 impl Files {
@@ -76,7 +79,7 @@ impl Files {
     pub fn open(paths: &Paths, checksum: Checksum) -> io::Result<Self> {
         let open = |path| OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
         let (data, checksums) = (open(&paths.data)?, open(&paths.checksums)?);
-        Ok(Self { data, checksums, checksum, unsynced_dir: Some(paths.dir.clone()), written_back: 0 })
+        Ok(Self { data, checksums, checksum, unsynced_dir: Some(paths.dir.clone()), written_back: 0, dropped: 0 })
     }
 
     /// Durably drops whatever lies beyond `length`, lest a later crash take it for new bytes.
@@ -122,6 +125,16 @@ impl Files {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
+    }
+
+    /// Frees the cached pages that write-back has finished with. The kernel keeps any that it has not.
+    pub fn drop_behind(&mut self) -> io::Result<()> {
+        let end = self.written_back.saturating_sub(CACHED_TAIL_BYTES);
+        if end > self.dropped {
+            self.dropped = end;
+            rustix::fs::fadvise(&self.data, 0, end.try_into().ok(), Advice::DontNeed)?;
+        }
+        Ok(())
     }
 
     pub fn sync(&mut self) -> io::Result<()> {

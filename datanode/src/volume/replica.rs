@@ -200,6 +200,10 @@ impl Replica {
         Ok(())
     }
 
+    pub fn drop_behind(&mut self) -> io::Result<()> {
+        self.files.as_mut().map_or(Ok(()), Files::drop_behind)
+    }
+
     /// Makes sure that the kernel has every byte.
     pub async fn flush(&mut self) -> Result<(), ReplicaError> {
         if self.record.in_file || self.record.length == self.committed.length {

@@ -28,6 +28,7 @@ pub struct Writer {
     length: u64,
     in_file: bool,
     stores: u32,
+    drops_behind: bool,
 }
 
 impl Writer {
@@ -64,7 +65,13 @@ impl Writer {
             length: record.length,
             in_file: record.in_file,
             stores: 0,
+            drops_behind: false,
         })
+    }
+
+    /// Lets a large replica's bytes leave the page cache once they are on disk.
+    pub fn drop_behind(&mut self) {
+        self.drops_behind = true;
     }
 
     /// The bytes stored.
@@ -90,6 +97,9 @@ impl Writer {
                 replica.move_to_file().await?;
             }
             replica.add(packets, self.sent_as)?;
+            if self.drops_behind {
+                replica.drop_behind()?;
+            }
             if packets.iter().any(|packet| packet.header().last) {
                 replica.close(if self.stage == Stage::CopyOpen { State::BeingWritten } else { State::Finalized }).await
             } else if packets.iter().any(|packet| packet.header().sync()) {

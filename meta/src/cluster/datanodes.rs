@@ -20,6 +20,9 @@ use crate::store::records::Registration;
 /// Datanodes reconnect well within this. Until then, few datanodes here need not mean few alive.
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 
+/// Later datanodes of a pipeline cache only the tail of such a block. More than three replicas mean many readers.
+const LARGE_BLOCK_BYTES: u64 = 16 << 20;
+
 pub struct Datanodes {
     contacts: RwLock<HashMap<DatanodeId, Contact, foldhash::fast::RandomState>>,
     stale_after: Duration,
@@ -127,12 +130,15 @@ impl Datanodes {
         registry::all(state).map(report).collect()
     }
 
-    /// Puts live replicas first, and of those the reader's own. Equals are shuffled to spread the load.
-    pub fn sort_for_reader(&self, reader: &str, located: &mut LocatedBlocks) {
+    /// Puts live replicas first, and of those the reader's own. Equals are shuffled to spread the load,
+    /// unless only the first of the pipeline has the block in memory.
+    pub fn sort_for_reader(&self, reader: &str, just_written: bool, located: &mut LocatedBlocks) {
         let contacts = self.contacts.read();
         let live = |location: &Location| contacts.get(&location.datanode.id).filter(|contact| self.is_live(contact));
         for block in located.blocks.iter_mut().chain(&mut located.last) {
-            fastrand::shuffle(&mut block.locations);
+            if !(just_written && block.block.length >= LARGE_BLOCK_BYTES && block.locations.len() <= 3) {
+                fastrand::shuffle(&mut block.locations);
+            }
             block.locations.sort_by_key(|location| (live(location).is_none(), location.datanode.ip.as_str() != reader));
         }
         // Readers take an open block's length from the first that answers, and a machine that has lost

@@ -9,7 +9,7 @@ use trimaran_proto::rpc::{Invocation, Responder, RpcHandler};
 
 use super::replies::Replier;
 use super::requests;
-use crate::service::{Call, Identity, Service, Via};
+use crate::service::{Identity, Outcome, Service, Turn, Via};
 
 #[derive(Clone)]
 pub struct HadoopHandler(pub Arc<Service>);
@@ -21,7 +21,14 @@ impl RpcHandler for HadoopHandler {
         self.0.identities.admit(origin).await
     }
 
-    fn call(&self, identity: &Arc<Identity>, invocation: Invocation<'_>, responder: Responder) {
+    fn take_turn<'a>(&'a self, identity: &'a Arc<Identity>) -> impl FnMut(Invocation<'_>, Responder) + 'a {
+        let turn = self.0.begin_turn(identity);
+        move |invocation, responder| self.call(&turn, invocation, responder)
+    }
+}
+
+impl HadoopHandler {
+    fn call(&self, turn: &Turn<'_>, invocation: Invocation<'_>, responder: Responder) {
         let translated = match invocation.protocol {
             CLIENT_PROTOCOL => requests::client_protocol(&invocation),
             HA_SERVICE_PROTOCOL => requests::ha_service_protocol(&invocation),
@@ -32,18 +39,19 @@ impl RpcHandler for HadoopHandler {
             Ok(None) => return responder.no_such_method(invocation.protocol, invocation.method),
             Err(error) => return responder.refuse(&error),
         };
+        let cluster = self.0.config.cluster;
+        let answer = move |outcome: Outcome, state_id| match outcome {
+            Ok(reply) => Replier { responder, cluster, state_id }.send(reply, shape),
+            Err(error) => responder.refuse(&error),
+        };
+        if let Some((outcome, state_id)) = turn.read_now(&request) {
+            return answer(outcome, state_id);
+        }
         // dfsadmin sends its safe-mode call to each namenode in turn, and each has to answer.
         let may_bounce = matches!(&request.kind, Some(request::Kind::Mutation(mutation))
             if !matches!(mutation.kind, Some(mutation::Kind::SetSafeMode(_))));
         let via = if invocation.first_attempt && may_bounce { Via::FirstAttempt } else { Via::Client };
-        let call = Call { identity: identity.clone(), via, retry_key: invocation.retry_key, request };
         let service = self.0.clone();
-        self.0.submit(call, move |outcome| match outcome {
-            Ok(reply) => {
-                let (cluster, state_id) = (service.config.cluster, service.raft.applied_index());
-                Replier { responder, cluster, state_id }.send(reply, shape);
-            }
-            Err(error) => responder.refuse(&error),
-        });
+        turn.pass_on(via, invocation.retry_key, request, move |outcome| answer(outcome, service.raft.applied_index()));
     }
 }

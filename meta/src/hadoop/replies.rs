@@ -5,11 +5,11 @@ use trimaran_proto::api::reply::Kind as Reply;
 use trimaran_proto::api::{self, StorageType};
 use trimaran_proto::hadoop::storage_policy::Types;
 use trimaran_proto::hadoop::*;
-use trimaran_proto::rpc::Responder;
+use trimaran_proto::rpc::{Fields, Responder};
 use trimaran_proto::{ClusterId, refusal};
 
 use super::shape::Shape;
-use super::status_writer::Fields;
+use super::status_writer::{write_block, write_blocks, write_status};
 use crate::namespace::storage_policy::{self, Policy};
 
 pub struct Replier {
@@ -24,7 +24,7 @@ impl Replier {
     }
 
     fn write(self, body: impl FnOnce(&mut Fields<'_>)) {
-        self.responder.reply_with(|output| Fields::new(output, self.cluster).delimited(body), Some(self.state_id));
+        self.responder.reply_with(|output| Fields::new(output).delimited(body), Some(self.state_id));
     }
 
     pub fn send(self, reply: Reply, shape: Shape) {
@@ -53,22 +53,23 @@ impl Replier {
     }
 
     fn send_natural(self, reply: Reply) {
+        let cluster = self.cluster;
         match reply {
             Reply::Done(_) | Reply::Absent(_) | Reply::Datanodes(_) => self.reply(&()),
             Reply::Verdict(verdict) => self.reply(&VerdictReply { verdict }),
-            Reply::Status(status) => self.write(|reply| reply.status(1, &status)),
+            Reply::Status(status) => self.write(|reply| write_status(reply, cluster, 1, &status)),
             Reply::Listing(listing) => self.write(|reply| {
                 reply.message(1, |page| {
-                    listing.entries.iter().for_each(|entry| page.status(1, entry));
+                    listing.entries.iter().for_each(|entry| write_status(page, cluster, 1, entry));
                     page.number(2, listing.remaining.min(i32::MAX as u64));
                 });
             }),
-            Reply::BatchedListing(batch) => self.write(|reply| batched_listing(reply, &batch)),
-            Reply::Blocks(blocks) => self.write(|reply| reply.blocks(1, &blocks)),
-            Reply::Block(block) => self.write(|reply| reply.block(1, &block)),
+            Reply::BatchedListing(batch) => self.write(|reply| batched_listing(reply, cluster, &batch)),
+            Reply::Blocks(blocks) => self.write(|reply| write_blocks(reply, cluster, 1, &blocks)),
+            Reply::Block(block) => self.write(|reply| write_block(reply, cluster, 1, &block)),
             Reply::Appended(appended) => self.write(|reply| {
-                appended.last.iter().for_each(|last| reply.block(1, last));
-                reply.status(2, &appended.status);
+                appended.last.iter().for_each(|last| write_block(reply, cluster, 1, last));
+                write_status(reply, cluster, 2, &appended.status);
             }),
             Reply::Summary(summary) => self.reply(&content_summary(&summary)),
             Reply::Acl(api::AclStatus { owner, group, mode, entries }) => {
@@ -99,10 +100,10 @@ impl Replier {
     }
 }
 
-fn batched_listing(reply: &mut Fields<'_>, batch: &api::BatchedListing) {
+fn batched_listing(reply: &mut Fields<'_>, cluster: ClusterId, batch: &api::BatchedListing) {
     for part in &batch.parts {
         reply.message(1, |out| {
-            part.entries.iter().for_each(|entry| out.status(1, entry));
+            part.entries.iter().for_each(|entry| write_status(out, cluster, 1, entry));
             out.number(2, part.path_index);
             if let Some(error) = &part.error {
                 out.message(3, |exception| {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trimaran_proto::api::{GetBlockLocations, ListMissingBlocks, LocatedBlock, LocatedBlocks, MissingBlocks};
-use trimaran_proto::{BlockId, FsError, InodeId};
+use trimaran_proto::{BlockId, FsError, InodeId, Timestamp};
 
 use super::context::Context;
 use super::permission::{Purpose, READ};
@@ -18,6 +18,7 @@ pub struct Opened {
     pub blocks: LocatedBlocks,
     /// The read should be followed by a `note_access`.
     pub access_time_is_stale: bool,
+    pub modified: Timestamp,
 }
 
 pub fn get(state: &State, context: Context<'_>, request: &GetBlockLocations) -> Result<Opened, FsError> {
@@ -30,6 +31,7 @@ pub fn get(state: &State, context: Context<'_>, request: &GetBlockLocations) -> 
     context.caller.check_target(&resolved, READ)?;
     Ok(Opened {
         blocks: of_range(state, inode.id, &file, request.offset..request.offset.saturating_add(request.length.max(1))),
+        modified: inode.modified,
         access_time_is_stale: attributes::is_access_time_stale(context.rules, context.now, inode),
     })
 }

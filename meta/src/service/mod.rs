@@ -13,8 +13,10 @@ mod proxy;
 mod queries;
 mod role;
 mod route;
+mod turn;
 
 pub use identity::Identity;
 pub use leadership::Leadership;
 pub use namenode::Service;
-pub use route::{Call, Via};
+pub use route::{Call, Outcome, Via};
+pub use turn::Turn;

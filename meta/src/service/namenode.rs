@@ -78,7 +78,11 @@ impl Service {
     }
 
     pub(super) fn context<'a>(&'a self, caller: &'a Caller) -> Context<'a> {
-        Context { caller, now: Timestamp::now(), rules: &self.rules, findings: None, walk_max: Context::SHORT_WALK }
+        self.context_at(caller, Timestamp::now())
+    }
+
+    pub(super) fn context_at<'a>(&'a self, caller: &'a Caller, now: Timestamp) -> Context<'a> {
+        Context { caller, now, rules: &self.rules, findings: None, walk_max: Context::SHORT_WALK }
     }
 
     /// Runs `walk` off the serving threads.

@@ -1,6 +1,7 @@
 //! Answering a query from a view and from what the datanodes last said.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use trimaran_proto::api::query::Kind as Query;
 use trimaran_proto::api::reply::Kind as Reply;
@@ -17,6 +18,9 @@ use crate::edits::Caller;
 use crate::namespace::{Context, Halt, acl, lease, listing, locations, quota, status, storage_policy, write, xattr};
 use crate::store::{State, View};
 
+/// How long a new file is taken to be still in the page cache of its pipelines' first datanodes.
+const CACHED_FOR: Duration = Duration::from_secs(120);
+
 impl Service {
     pub(super) fn query(
         &self,
@@ -25,6 +29,7 @@ impl Service {
         query: &Query,
         note_access: impl FnOnce(FsPath),
     ) -> Result<Reply, Halt> {
+        let mut just_written = false;
         let mut reply = match query {
             Query::Status(request) => status::get(state, context, request)?.map_or(Reply::ABSENT, Reply::Status),
             Query::Listing(request) => listing::list(state, context, request)?.map_or(Reply::ABSENT, Reply::Listing),
@@ -34,6 +39,7 @@ impl Service {
                 if opened.access_time_is_stale && !state.globals.safe_mode {
                     note_access(request.path.clone());
                 }
+                just_written = opened.modified >= context.now.minus(CACHED_FOR);
                 Reply::Blocks(opened.blocks)
             }
             Query::ContentSummary(path) => Reply::Summary(quota::content_summary(state, context, path)?),
@@ -53,7 +59,7 @@ impl Service {
             Query::Sync(_) => Reply::DONE,
             Query::CheckSuperuser(_) => context.caller.check_superuser().map(|()| Reply::DONE)?,
         };
-        self.sort_locations(&context.caller.address, &mut reply);
+        self.sort_locations(&context.caller.address, just_written, &mut reply);
         Ok(reply)
     }
 
@@ -72,8 +78,8 @@ impl Service {
         })
     }
 
-    fn sort_locations(&self, reader: &str, reply: &mut Reply) {
-        let sort = |located: &mut LocatedBlocks| self.datanodes.sort_for_reader(reader, located);
+    fn sort_locations(&self, reader: &str, just_written: bool, reply: &mut Reply) {
+        let sort = |located: &mut LocatedBlocks| self.datanodes.sort_for_reader(reader, just_written, located);
         let sort_status = |status: &mut FileStatus| status.locations.as_deref_mut().into_iter().for_each(sort);
         match reply {
             Reply::Blocks(located) => sort(located),

@@ -1,7 +1,4 @@
-//! Getting a call to where it can be answered.
-//!
-//! On a leader with a lease, reads are answered at once and mutations join the next batch, with no task
-//! of their own. Any other call is held, and tried again as leaders come and go.
+//! Getting a call to where it can be answered: it is held, and tried again as leaders come and go.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,16 +10,16 @@ use trimaran_proto::{ErrorKind, FsError, refusal};
 use super::follower::Following;
 use super::identity::Identity;
 use super::leadership::Leadership;
-use super::mutations::{check_holder, check_size};
+use super::mutations::check_holder;
 use super::namenode::Service;
 use super::role::Role;
 use crate::apply::Verdict;
-use crate::edits::{Caller, Edit};
-use crate::namespace::Halt;
+use crate::edits::Caller;
+use crate::namespace::{Context, Halt};
 use crate::store::View;
 
 /// Several elections fit in this. Clients that are refused sleep for seconds, or give up.
-const HOLD_TIME: Duration = Duration::from_secs(5);
+pub const HOLD_TIME: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 pub type Outcome = Result<reply::Kind, FsError>;
@@ -46,92 +43,23 @@ pub enum Via {
 }
 
 /// A call on the slow path.
-struct Held {
-    identity: Arc<Identity>,
-    caller: Arc<Caller>,
-    via: Via,
-    retry_key: Option<RetryKey>,
-    request: Request,
-    arrived: Instant,
+pub struct Held {
+    pub identity: Arc<Identity>,
+    pub caller: Arc<Caller>,
+    pub via: Via,
+    pub retry_key: Option<RetryKey>,
+    pub request: Request,
+    pub arrived: Instant,
     /// From a proposal that was made before the call was held.
-    verdict: Option<Verdict>,
+    pub verdict: Option<Verdict>,
 }
 
-fn unknown_request() -> FsError {
+pub fn unknown_request() -> FsError {
     refusal!(Unsupported, "this release of the namenode does not know that request")
 }
 
 impl Service {
-    /// Never blocks. `done` may run before this returns, or on another task, and must not block either.
-    pub fn submit(self: &Arc<Self>, call: Call, done: impl FnOnce(Outcome) + Send + 'static) {
-        let (Call { identity, via, mut retry_key, request }, arrived) = (call, Instant::now());
-        let caller = match self.identities.caller(&identity, arrived) {
-            Ok(caller) => caller,
-            Err(error) => return done(Err(error)),
-        };
-        let leadership = self.leadership();
-        let request = match request.kind {
-            Some(Request::DescribeNamenode(_)) => return done(Ok(reply::Kind::Namenode(self.status()))),
-            Some(Request::Query(Query { kind: Some(query) })) => {
-                if via == Via::Peer {
-                    self.raft.note_follower_read();
-                }
-                match leadership
-                    .and_then(|_| self.raft.leased_view())
-                    .map(|view| self.read(&view, &identity, &caller, &query))
-                {
-                    Some(Ok(reply)) => return done(Ok(reply)),
-                    Some(Err(Halt::Refused(error))) => return done(Err(error)),
-                    Some(Err(Halt::Ask(_))) | None => Request::Query(Query { kind: Some(query) }),
-                }
-            }
-            Some(Request::Mutation(Mutation { kind: Some(mutation) })) => {
-                if let Err(error) = check_size(&mutation) {
-                    return done(Err(error));
-                }
-                retry_key = retry_key.or_else(|| Some(self.own_retry_key()));
-                if let Some(leadership) = leadership
-                    && let Some(findings) = self.prepare(&leadership, &caller, &mutation, arrived)
-                {
-                    let edit = Edit {
-                        retry_key,
-                        mutation: Some(Mutation { kind: Some(mutation) }),
-                        findings,
-                        ..Edit::default()
-                    };
-                    let service = self.clone();
-                    return leadership.proposer.submit(
-                        Some(caller.clone()),
-                        edit,
-                        move |edit, proposed| match proposed {
-                            Ok(Verdict::Decided(outcome)) => done(outcome),
-                            Err(error) if error.kind() != ErrorKind::Standby || arrived.elapsed() >= HOLD_TIME => {
-                                done(Err(error))
-                            }
-                            unfinished => {
-                                let request = Request::Mutation(edit.mutation.unwrap_or_default());
-                                let (via, verdict) = (via.once_proposed(), unfinished.ok());
-                                service
-                                    .hold(Held { identity, caller, via, retry_key, request, arrived, verdict }, done);
-                            }
-                        },
-                    );
-                }
-                Request::Mutation(Mutation { kind: Some(mutation) })
-            }
-            Some(renewal @ Request::RenewLease(_)) => renewal,
-            Some(Request::Query(_) | Request::Mutation(_)) | None => return done(Err(unknown_request())),
-        };
-        self.clone().hold(Held { identity, caller, via, retry_key, request, arrived, verdict: None }, done);
-    }
-
-    pub async fn call(self: &Arc<Self>, call: Call) -> Outcome {
-        let (done, outcome) = tokio::sync::oneshot::channel();
-        self.submit(call, |outcome| drop(done.send(outcome)));
-        outcome.await.unwrap_or_else(|_| Err(refusal!(Standby, "the namenode is stopping")))
-    }
-
-    fn hold(self: Arc<Self>, held: Held, done: impl FnOnce(Outcome) + Send + 'static) {
+    pub(super) fn hold(self: Arc<Self>, held: Held, done: impl FnOnce(Outcome) + Send + 'static) {
         tokio::spawn(async move { done(self.persist(held).await) });
     }
 
@@ -210,18 +138,18 @@ impl Service {
         let caught_up = tokio::time::timeout(HOLD_TIME, self.raft.await_applied(index)).await;
         caught_up.map_err(|_| refusal!(Standby, "this namenode is still catching up with the leader"))?;
         let view = self.raft.view();
-        match self.read(&view, &held.identity, &held.caller, query) {
+        match self.read(&view, &held.identity, self.context(&held.caller), query) {
             Ok(reply) => Ok(reply),
             Err(Halt::Refused(error)) => Err(error),
             Err(Halt::Ask(_)) => self.read_slowly(view, held.caller.clone(), query.clone()).await,
         }
     }
 
-    fn read(
+    pub(super) fn read(
         self: &Arc<Self>,
         view: &View,
         identity: &Arc<Identity>,
-        caller: &Caller,
+        context: Context<'_>,
         query: &query::Kind,
     ) -> Result<reply::Kind, Halt> {
         // The reader does not wait for this, and nothing depends on it.
@@ -232,7 +160,7 @@ impl Service {
                 self.submit(call, Box::new(|_| drop(permit)) as Box<dyn FnOnce(Outcome) + Send>);
             }
         };
-        self.query(view, self.context(caller), query, note_access)
+        self.query(view, context, query, note_access)
     }
 }
 
@@ -244,7 +172,7 @@ enum Attempt {
 
 impl Via {
     /// A call that may already be in the log is never bounced: some clients would retry it under a new id.
-    fn once_proposed(self) -> Self {
+    pub(super) fn once_proposed(self) -> Self {
         if self == Self::FirstAttempt { Self::Client } else { self }
     }
 }

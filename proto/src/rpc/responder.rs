@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost::Message;
-use prost::encoding::{self, WireType};
 use tokio::sync::Notify;
 
+use super::fields::Fields;
 use super::frame;
-use super::wire::ReplyHeader;
 use super::wire::reply_header::{Detail, Status};
 use crate::{ClientId, FsError};
 
@@ -62,7 +61,7 @@ impl Responder {
 
     /// As `reply`, with a `body` that appends a length-delimited message.
     pub fn reply_with(mut self, body: impl FnOnce(&mut Vec<u8>), state_id: Option<u64>) {
-        self.send(ReplyHeader { state_id: state_id.map(|id| id as i64), ..ReplyHeader::default() }, body);
+        self.send(Status::Success, |header| state_id.into_iter().for_each(|id| header.number(9, id)), body);
     }
 
     pub fn refuse(mut self, error: &FsError) {
@@ -80,25 +79,28 @@ impl Responder {
     }
 
     pub(super) fn send_error(&mut self, status: Status, detail: Detail, class: &str, message: String) {
-        let header = ReplyHeader {
-            status: status.into(),
-            detail: Some(detail.into()),
-            exception_class: Some(class.into()),
-            message: Some(message),
-            ..ReplyHeader::default()
+        let error = |header: &mut Fields<'_>| {
+            header.bytes(4, class);
+            header.bytes(5, message);
+            header.number(6, detail as u32);
         };
-        self.send(header, |_| {});
+        self.send(status, error, |_| {});
     }
 
-    fn send(&mut self, mut header: ReplyHeader, body: impl FnOnce(&mut Vec<u8>)) {
+    /// Field numbers are those of `ReplyHeader`.
+    fn send(&mut self, status: Status, more_header: impl FnOnce(&mut Fields<'_>), body: impl FnOnce(&mut Vec<u8>)) {
         let Some(outbox) = self.outbox.take() else { return };
-        header.call_id = self.call_id as u32;
-        header.rpc_version = Some(frame::VERSION.into());
-        header.retry_count = self.retry_count;
         let mut state = outbox.state.lock();
         let was_empty = state.unsent.is_empty();
         frame::put(&mut state.unsent, |output| {
-            put_header(output, &header, self.client);
+            Fields::new(output).delimited(|header| {
+                header.number(1, self.call_id as u32);
+                header.number(2, status as u32);
+                header.number(3, frame::VERSION);
+                self.client.iter().for_each(|client| header.bytes(7, client.to_bytes()));
+                self.retry_count.iter().for_each(|count| header.number(8, (count << 1 ^ count >> 31) as u32));
+                more_header(header);
+            });
             body(output);
         });
         state.in_flight -= 1;
@@ -107,18 +109,6 @@ impl Responder {
             outbox.filled.notify_one();
         }
     }
-}
-
-/// Writes the client id as the header's last field, which spares every reply an allocation.
-fn put_header(output: &mut Vec<u8>, header: &ReplyHeader, client: Option<ClientId>) {
-    const CLIENT_ID_FIELD: u32 = 7;
-    let client = client.map(ClientId::to_bytes);
-    let client: &[u8] = client.as_ref().map_or(&[], |id| id);
-    encoding::encode_varint((header.encoded_len() + 2 + client.len()) as u64, output);
-    header.encode_raw(output);
-    encoding::encode_key(CLIENT_ID_FIELD, WireType::LengthDelimited, output);
-    output.push(client.len() as u8);
-    output.extend_from_slice(client);
 }
 
 pub(super) const SERVER_EXCEPTION: &str = "org.apache.hadoop.ipc.RpcServerException";

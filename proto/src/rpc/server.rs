@@ -38,8 +38,9 @@ pub trait RpcHandler: Send + Sync {
     /// Lets a caller in, or refuses the whole connection.
     fn admit(&self, origin: Origin) -> impl Future<Output = Result<Self::Session, FsError>> + Send;
 
-    /// Must not block: anything slow moves `responder` to another task.
-    fn call(&self, session: &Self::Session, invocation: Invocation<'_>, responder: Responder);
+    /// Gives a function for calls that have all arrived already, so that what they share is found out once.
+    /// It must not block: anything slow moves the responder to another task.
+    fn take_turn<'a>(&'a self, session: &'a Self::Session) -> impl FnMut(Invocation<'_>, Responder) + 'a;
 }
 
 pub struct Invocation<'a> {
@@ -80,7 +81,13 @@ fn decode<M: Message + Default>(frame: &mut Bytes) -> Result<M, Ending> {
 
 /// Serves `stream` until the caller hangs up or breaks the protocol.
 pub async fn serve_connection(stream: TcpStream, peer: SocketAddr, handler: &impl RpcHandler) {
-    let mut connection = Connection { stream, input: BytesMut::new(), output: Vec::new(), outbox: Arc::default() };
+    let mut connection = Connection {
+        stream,
+        input: BytesMut::new(),
+        output: Vec::new(),
+        outbox: Arc::default(),
+        method: Method::default(),
+    };
     let Err(ending) = connection.run(peer, handler).await;
     if let Ending::Fatal { call_id, detail, class, message } = ending {
         tracing::warn!(%peer, reason = ?message, "closing an RPC connection");
@@ -94,6 +101,29 @@ struct Connection {
     input: BytesMut,
     output: Vec<u8>,
     outbox: Arc<Outbox>,
+    /// Of the last call, which the next usually repeats.
+    method: Method,
+}
+
+#[derive(Default)]
+struct Method {
+    encoded: Vec<u8>,
+    protocol: String,
+    name: String,
+}
+
+impl Method {
+    fn read(frame: &Bytes) -> Result<Self, Ending> {
+        let mut rest = frame.clone();
+        let header: MethodHeader = decode(&mut rest)?;
+        let text =
+            |bytes: Bytes| String::from_utf8(bytes.into()).map_err(|error| fatal(Detail::UndecodableRequest, error));
+        Ok(Self {
+            encoded: frame[..frame.len() - rest.len()].into(),
+            protocol: text(header.protocol)?,
+            name: text(header.method)?,
+        })
+    }
 }
 
 impl Connection {
@@ -106,13 +136,7 @@ impl Connection {
             message: error.message,
         })?;
         loop {
-            let mut starved = false;
-            while !starved && self.outbox.has_room() {
-                match self.next_frame(FRAME_BYTES_MAX)? {
-                    Some(frame) => self.dispatch(frame, handler, &session)?,
-                    None => starved = true,
-                }
-            }
+            let starved = self.dispatch_arrived(handler, &session)?;
             self.flush().await?;
             if !starved && self.outbox.has_room() {
                 continue;
@@ -166,7 +190,17 @@ impl Connection {
         frame::split(&mut self.input, bytes_max).map_err(|error| fatal(Detail::InvalidHeader, error))
     }
 
-    fn dispatch<H: RpcHandler>(&self, mut frame: Bytes, handler: &H, session: &H::Session) -> Result<(), Ending> {
+    /// Returns whether it stopped for want of frames, and not of room for replies.
+    fn dispatch_arrived<H: RpcHandler>(&mut self, handler: &H, session: &H::Session) -> Result<bool, Ending> {
+        let mut turn = None;
+        while self.outbox.has_room() {
+            let Some(frame) = self.next_frame(FRAME_BYTES_MAX)? else { return Ok(true) };
+            self.dispatch(frame, turn.get_or_insert_with(|| handler.take_turn(session)))?;
+        }
+        Ok(false)
+    }
+
+    fn dispatch(&mut self, mut frame: Bytes, turn: &mut impl FnMut(Invocation<'_>, Responder)) -> Result<(), Ending> {
         let header: FrameHeader = decode(&mut frame)?;
         if header.call_id == frame::CALL_PING {
             return Ok(());
@@ -177,17 +211,18 @@ impl Connection {
         if header.encoding != Some(frame::PROTOBUF_ENCODING) || header.operation() != 0 {
             return Err(fatal(Detail::UnsupportedEncoding, "only whole calls in protocol buffers are served"));
         }
-        let names: MethodHeader = decode(&mut frame)?;
-        let text = |bytes| str::from_utf8(bytes).map_err(|error| fatal(Detail::UndecodableRequest, error));
+        if self.method.encoded.is_empty() || !frame.starts_with(&self.method.encoded) {
+            self.method = Method::read(&frame)?;
+        }
         let client = header.client_id[..].try_into().ok().map(ClientId::from_bytes);
         let invocation = Invocation {
-            protocol: text(&names.protocol)?,
-            method: text(&names.method)?,
+            protocol: &self.method.protocol,
+            method: &self.method.name,
             retry_key: client.map(|client| RetryKey { client, call }),
             first_attempt: header.retry_count == Some(0),
-            body: &frame,
+            body: &frame[self.method.encoded.len()..],
         };
-        handler.call(session, invocation, Responder::new(&self.outbox, header.call_id, client, header.retry_count));
+        turn(invocation, Responder::new(&self.outbox, header.call_id, client, header.retry_count));
         Ok(())
     }
 
