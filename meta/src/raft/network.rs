@@ -60,8 +60,20 @@ impl Traffic {
     }
 }
 
+/// The members as the site files give them.
+#[derive(Clone)]
+pub struct AddressBook(pub Arc<[Member]>);
+
+impl AddressBook {
+    /// The log says who the members are. Their addresses may have changed since it did.
+    pub fn current<'a>(&'a self, logged: &'a Member) -> &'a Member {
+        self.0.iter().find(|member| member.name == logged.name).unwrap_or(logged)
+    }
+}
+
 pub struct Network {
     pub cluster: ClusterId,
+    pub addresses: AddressBook,
     pub traffic: Arc<Traffic>,
 }
 
@@ -78,6 +90,7 @@ impl openraft::RaftNetworkFactory<Types> for Network {
     type Network = Connection;
 
     async fn new_client(&mut self, _: u64, member: &Member) -> Connection {
+        let member = self.addresses.current(member);
         let addressee = Addressee::new(self.cluster, &member.name);
         let client = net::grpc_endpoint(&member.peer_address)
             .map(|endpoint| PeerClient::with_interceptor(endpoint.connect_lazy(), addressee))

@@ -17,7 +17,7 @@ use super::checkpoints::Checkpoints;
 use super::lease::LeaseClock;
 use super::log::LogStore;
 use super::machine::{Raft, StateMachine};
-use super::network::{Network, Traffic};
+use super::network::{AddressBook, Network, Traffic};
 use super::server::RaftServer;
 use super::types::Edits;
 use super::wire::Member;
@@ -43,6 +43,7 @@ pub struct RaftNode {
     applied: watch::Receiver<u64>,
     lease: LeaseClock,
     traffic: Arc<Traffic>,
+    addresses: AddressBook,
 }
 
 fn raft_config(settings: &Settings) -> io::Result<openraft::Config> {
@@ -83,15 +84,17 @@ impl RaftNode {
         let machine = StateMachine::open(&state_dir, settings.cache_bytes)?;
         let (reader, store, applied) = (log.reader(), machine.store().clone(), machine.applied());
         let traffic = Arc::new(Traffic::default());
-        let network = Network { cluster: config.cluster, traffic: traffic.clone() };
+        let members = config.members.iter().map(|member| Member {
+            name: member.name.to_string(),
+            rpc_address: member.rpc_address.clone(),
+            peer_address: member.peer_address.clone(),
+        });
+        let addresses = AddressBook(members.collect());
+        let network = Network { cluster: config.cluster, addresses: addresses.clone(), traffic: traffic.clone() };
         let raft =
             Raft::new(id, raft_config(settings)?.into(), network, log, machine).await.map_err(io::Error::other)?;
         if id == 1 && !raft.is_initialized().await.map_err(io::Error::other)? {
-            let members = config.members.iter().map(|member| Member {
-                name: member.name.to_string(),
-                rpc_address: member.rpc_address.clone(),
-                peer_address: member.peer_address.clone(),
-            });
+            let members = addresses.0.iter().cloned();
             raft.initialize((1..).zip(members).collect::<BTreeMap<u64, _>>()).await.map_err(io::Error::other)?;
         }
         let checkpoints = Checkpoints {
@@ -102,7 +105,7 @@ impl RaftNode {
             period: settings.checkpoint_period,
         };
         tokio::spawn(async { checkpoints.run().await.or_stop("take a checkpoint") });
-        Ok(Self { raft, store, applied, lease: LeaseClock::new(2 * settings.election_timeout), traffic })
+        Ok(Self { raft, store, applied, lease: LeaseClock::new(2 * settings.election_timeout), traffic, addresses })
     }
 
     pub fn server(&self) -> PeerServer<RaftServer> {
@@ -119,8 +122,9 @@ impl RaftNode {
             let now = {
                 let metrics = metrics.borrow_watched();
                 let other = metrics.current_leader.filter(|&leader| leader != metrics.id);
-                let other = other.and_then(|leader| metrics.membership_config.get_node(&leader).cloned());
-                let leader = other.map_or(Leader::Unknown, Leader::Other);
+                let other = other.and_then(|leader| metrics.membership_config.get_node(&leader));
+                let leader =
+                    other.map_or(Leader::Unknown, |other| Leader::Other(self.addresses.current(other).clone()));
                 (metrics.vote.leader_id.term, if metrics.state == ServerState::Leader { Leader::Us } else { leader })
             };
             if known.as_ref() != Some(&now) {
