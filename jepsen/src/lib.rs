@@ -1,0 +1,2 @@
+//! Tests the promises against the `trimaran` binary as a black box: workloads record a history while
+//! faults strike a cluster of real processes, and checkers judge the history and what is left afterwards.
