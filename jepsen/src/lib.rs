@@ -1,2 +1,7 @@
 //! Tests the promises against the `trimaran` binary as a black box: workloads record a history while
 //! faults strike a cluster of real processes, and checkers judge the history and what is left afterwards.
+
+pub mod checkers;
+mod contents;
+pub mod history;
+pub mod workloads;

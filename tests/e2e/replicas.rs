@@ -1,15 +1,15 @@
 //! The steps that tests of replicas share. They keep all their files in the root directory.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use trimaran_proto::api::checked_replica::State;
+use anyhow::{Result, ensure};
 use trimaran_proto::api::{Block, CheckedBlock, ClusterStatus, ServiceState};
 use trimaran_proto::hadoop::LocatedBlock;
 use trimaran_proto::{BlockId, DatanodeId, VolumeId};
+pub use trimaran_tests::health::block_files;
+use trimaran_tests::health::{ensure_healthy, ensure_settled, live_replicas};
 use trimaran_tests::light::Layout;
 use trimaran_tests::simulated::{Fleet, Node, Shape};
 use trimaran_tests::{Admin, Cluster, Setup, eventually, until_ok};
@@ -103,34 +103,8 @@ pub async fn await_audits(fleet: &Fleet, nodes: &[Arc<Node>]) -> Result<()> {
     .await
 }
 
-/// Checks that every block has exactly the replicas that its file asks for, and that no work is left.
-pub async fn ensure_healthy(admin: &Admin) -> Result<Vec<CheckedBlock>> {
-    let mut blocks = Vec::new();
-    for file in admin.check("/").await? {
-        for block in file.blocks {
-            let is_exact =
-                block.live == file.status.replication && live_replicas(&block).count() == block.live as usize;
-            let ailments = block.ailments;
-            let ails = ailments.mis_replicated() || ailments.corrupt_replica() || ailments.missing();
-            let wanted = file.status.replication;
-            ensure!(block.complete && is_exact && !ails, "{} wants {wanted} replicas of {block:?}", file.status.name);
-            blocks.push(block);
-        }
-    }
-    let status = admin.status().await?;
-    let ClusterStatus { under_replicated, over_replicated, mis_replicated, corrupt, missing, last_copies, .. } = status;
-    let ailing = under_replicated + over_replicated + mis_replicated + corrupt + missing + last_copies;
-    ensure!(ailing + status.volumes_recounting == 0, "every block is healthy, but the cluster says {status:?}");
-    Ok(blocks)
-}
-
 pub async fn await_healthy(admin: &Admin) -> Result<Vec<CheckedBlock>> {
     until_ok("every block to be healthy", async || ensure_healthy(admin).await).await
-}
-
-fn live_replicas(block: &CheckedBlock) -> impl Iterator<Item = (VolumeId, Block)> {
-    let live = block.replicas.iter().filter(|replica| replica.state() == State::Live);
-    live.map(|replica| (replica.location.volume, block.block))
 }
 
 /// Waits until all is healthy, and the running simulated datanodes hold just what the namenode believes.
@@ -151,36 +125,7 @@ pub async fn settle_fleet(fleet: &Fleet, admin: &Admin) -> Result<()> {
 /// Waits until all is healthy, and the real datanodes, which must all run, hold nothing else.
 pub async fn settle_disks(cluster: &Cluster) -> Result<()> {
     let admin = Admin::of(cluster)?;
-    until_ok("the disks to settle", async || {
-        let believed: Vec<_> = ensure_healthy(&admin).await?.iter().flat_map(live_replicas).collect();
-        for report in admin.datanodes().await? {
-            ensure!(report.live && !report.stale, "{report:?}");
-            for volume in report.volumes {
-                let ours = believed.iter().filter(|(holder, _)| *holder == volume.id);
-                let ours: BTreeSet<BlockId> = ours.map(|(_, block)| block.id).collect();
-                ensure!(volume.replicas == ours.len() as u64, "{} replicas belong on {volume:?}", ours.len());
-                let orphans: Vec<_> = block_files(&volume.path)?.difference(&ours).copied().collect();
-                ensure!(orphans.is_empty(), "{} has files of {orphans:?}", volume.path);
-            }
-        }
-        let pending = admin.status().await?.pending_deletions;
-        ensure!(pending == 0, "{pending} deletions are pending");
-        Ok(())
-    })
-    .await
-}
-
-/// The blocks that have a data or checksum file in a volume. Small replicas have none.
-pub fn block_files(volume: &str) -> Result<BTreeSet<BlockId>> {
-    let mut blocks = BTreeSet::new();
-    for directory in fs::read_dir(format!("{volume}/blocks"))? {
-        for file in fs::read_dir(directory?.path())? {
-            let path = file?.path();
-            let id = path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("blk_")?.parse().ok());
-            blocks.insert(BlockId(id.with_context(|| format!("{path:?} belongs to no block"))?));
-        }
-    }
-    Ok(blocks)
+    until_ok("the disks to settle", async || ensure_settled(&admin).await).await
 }
 
 /// Files of many sizes, whose replicas are both small and large.

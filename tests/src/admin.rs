@@ -1,5 +1,7 @@
 //! What an operator asks of Trimaran about its blocks and datanodes.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use trimaran_client::Client;
 use trimaran_proto::api::{
@@ -15,7 +17,11 @@ pub struct Admin(Client);
 
 impl Admin {
     pub fn of(cluster: &Cluster) -> Result<Self> {
-        Ok(Self(Client::from_conf_dir(cluster.conf_dir())?))
+        Self::from_conf_dir(cluster.conf_dir())
+    }
+
+    pub fn from_conf_dir(dir: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self(Client::from_conf_dir(dir)?))
     }
 
     async fn order(&self, request: impl Into<Request>) -> Result<()> {

@@ -5,6 +5,7 @@ mod admin;
 mod cluster;
 mod credentials;
 pub mod fixtures;
+pub mod health;
 pub mod http;
 mod lab;
 pub mod light;

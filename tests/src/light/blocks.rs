@@ -58,21 +58,26 @@ impl BlockWriter {
                 packets.extend(data.split_off(..room.min(data.len())));
                 room = PACKET_BYTES;
             }
-            self.send(&packets, false).await?;
+            self.send(&packets, PacketHeader::default()).await?;
         }
         Ok(())
     }
 
+    /// Has every datanode sync what was written, as `hsync` does.
+    pub async fn sync(&mut self) -> Result<()> {
+        self.send(&[&[]], PacketHeader { sync: Some(true), ..Default::default() }).await
+    }
+
     /// Finalizes the replicas, and returns the block to commit.
     pub async fn finish(&mut self) -> Result<Block> {
-        self.send(&[&[]], true).await?;
+        self.send(&[&[]], PacketHeader { last: true, ..Default::default() }).await?;
         Ok(self.located.block.clone())
     }
 
-    async fn send(&mut self, packets: &[&[u8]], last: bool) -> Result<()> {
+    async fn send(&mut self, packets: &[&[u8]], flags: PacketHeader) -> Result<()> {
         let (mut offset, mut headed) = (self.located.block.length() as i64, Vec::new());
         for (sequence, &data) in (self.sequence..).zip(packets) {
-            headed.push((PacketHeader { offset, sequence, last, ..Default::default() }, data));
+            headed.push((PacketHeader { offset, sequence, ..flags }, data));
             offset += data.len() as i64;
         }
         let sent = self.pipeline.packets.send(&headed).await;

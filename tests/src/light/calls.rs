@@ -76,6 +76,11 @@ pub fn rename(source: &str, target: &str) -> Call<RenameRequest, VerdictReply> {
     Call::new("rename", RenameRequest { source: source.into(), target: target.into(), ..Default::default() })
 }
 
+/// Hadoop's `rename2`, which does not move into a directory, and throws where `rename` answers false.
+pub fn rename_exactly(source: &str, target: &str) -> Call<RenameRequest> {
+    Call::new("rename2", RenameRequest { overwrite: Some(false), ..rename(source, target).request })
+}
+
 /// Recursive.
 pub fn delete(path: &str) -> Call<PathFlagRequest, VerdictReply> {
     Call::new("delete", PathFlagRequest { path: path.into(), flag: true })
