@@ -13,6 +13,7 @@ mod mode;
 mod name;
 pub mod net;
 mod path;
+pub mod planted;
 pub mod rpc;
 mod timestamp;
 pub mod transfer;

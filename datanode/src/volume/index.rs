@@ -17,6 +17,7 @@ use rocksdb::{
 use tokio::sync::{mpsc, oneshot, watch};
 use trimaran_proto::BlockId;
 use trimaran_proto::data_dir::DataDir;
+use trimaran_proto::planted::Bug;
 
 use super::record::Record;
 use super::sync_mark::SyncMark;
@@ -315,7 +316,7 @@ impl Database {
         }
         self.db.write(batch)?;
         drop(writing);
-        if durability == Durability::Synced {
+        if durability == Durability::Synced && !Bug::NoBlockSync.is_planted() {
             // Unlike a write with the sync flag, this lets the other thread write meanwhile.
             let sequence = self.db.latest_sequence_number();
             self.db.flush_wal(true)?;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio_util::sync::CancellationToken;
 use trimaran_proto::checksum::Checksum;
 use trimaran_proto::datanode::replica_report::Condition;
+use trimaran_proto::planted::Bug;
 use trimaran_proto::transfer::Packet;
 use trimaran_proto::{BlockId, GenStamp, VolumeId, api};
 
@@ -167,6 +168,12 @@ impl Replica {
         }
     }
 
+    fn revoke_for_recovery(&mut self) {
+        if !Bug::NoFencing.is_planted() {
+            self.revoke();
+        }
+    }
+
     /// Hands the replica to a new writer, which has seen `acked` bytes acked.
     pub fn grant(&mut self, acked: u64) -> Arc<Grant> {
         self.revoke();
@@ -264,7 +271,7 @@ impl Replica {
 
     /// Stops the writer for good.
     pub async fn fence(&mut self, recovery_id: GenStamp) -> Result<(), ReplicaError> {
-        self.revoke();
+        self.revoke_for_recovery();
         if self.record.state == State::Copying {
             self.discard(None).await?;
         }
@@ -273,7 +280,7 @@ impl Replica {
     }
 
     pub async fn finalize_at(&mut self, length: u64, recovery_id: GenStamp) -> Result<(), ReplicaError> {
-        self.revoke();
+        self.revoke_for_recovery();
         let tail_crc = self.snapshot()?.open()?.tail_crc_at(length)?;
         if let Some(extent) = self.recent.as_mut().filter(|_| !self.record.in_file).map(Arc::make_mut) {
             extent.data.truncate(length as usize);

@@ -2,6 +2,7 @@
 
 use prost::Message;
 use trimaran_proto::api::reply;
+use trimaran_proto::planted::Bug;
 use trimaran_proto::{FsError, InodeId, Timestamp};
 
 use super::{dispatch, retry};
@@ -85,7 +86,7 @@ fn apply_edit(
         Err(Halt::Refused(error)) => (Err(error), None),
         Err(Halt::Ask(question)) => return Some(Verdict::Ask(question)),
     };
-    if let Some(key) = edit.retry_key {
+    if let Some(key) = edit.retry_key.filter(|_| !Bug::NoRetryRecords.is_planted()) {
         outcome = retry::remember(state, key, outcome);
     }
     Some(recovering.map_or(Verdict::Decided(outcome), Verdict::Recovering))

@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::{OptionFuture, join_all};
 use futures_util::stream::FuturesUnordered;
 use trimaran_proto::datanode::{Deletions, to_datanode};
+use trimaran_proto::planted::Bug;
 use trimaran_proto::{BlockId, Timestamp, VolumeId, api};
 
 use super::tasks::Tasks;
@@ -112,7 +113,8 @@ fn doubt(
     };
     let survivors: Vec<_> = Census::of(state, &block).those(survives).map(|counted| counted.replica.target()).collect();
     let is_safe = survivors.iter().any(|&survivor| tasks.has_verified(survivor, queued.block));
-    (!is_safe).then(|| Doubt { block: block.named(queued.block), survivor: survivors.first().copied() })
+    (!is_safe && !Bug::UncheckedSurvivors.is_planted())
+        .then(|| Doubt { block: block.named(queued.block), survivor: survivors.first().copied() })
 }
 
 impl Doubt {

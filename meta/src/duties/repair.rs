@@ -12,6 +12,7 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 use trimaran_proto::BlockId;
+use trimaran_proto::planted::Bug;
 
 use super::repair_plan::{Planner, Step};
 use super::tasks::{Tasks, WINDOW, weight};
@@ -165,7 +166,8 @@ impl Job {
             Step::Trim { survivors, victims } => {
                 let trim =
                     Trim { block, victims, verified: survivors.iter().map(|survivor| survivor.volume).collect() };
-                inspect(&survivors, false).await && leadership.perform(duty::Kind::Trim(trim)).await.is_ok()
+                let are_sound = Bug::UncheckedSurvivors.is_planted() || inspect(&survivors, false).await;
+                are_sound && leadership.perform(duty::Kind::Trim(trim)).await.is_ok()
             }
         }
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use trimaran_proto::api::request::Kind as Request;
 use trimaran_proto::api::{self, Mutation, Query, RetryKey, mutation, query, reply};
+use trimaran_proto::planted::Bug;
 use trimaran_proto::{ErrorKind, FsError, refusal};
 
 use super::follower::Following;
@@ -147,6 +148,9 @@ impl Service {
             held.request = Request::HandOver(self.config.name.clone());
         }
         match &held.request {
+            Request::Query(_) if Bug::StaleFollowerReads.is_planted() => {
+                self.read_at(0, held).await.map(Attempt::Answered)
+            }
             Request::Query(_) => self.read_at(following.read_index().await?, held).await.map(Attempt::Answered),
             Request::Mutation(_) if held.via == Via::FirstAttempt => {
                 following.read_index().await?;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 use rustix::fs::OFlags;
+use trimaran_proto::planted::Bug;
 
 use crate::raft::wire::Records;
 
@@ -75,7 +76,8 @@ impl Segment {
     /// sync the page cache would show bytes that the disk lacks.
     pub fn open(path: &Path, number: u64, salt: u64) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        match rustix::fs::fcntl_setfl(&file, OFlags::DIRECT) {
+        match rustix::fs::fcntl_setfl(&file, if Bug::NoLogSync.is_planted() { OFlags::empty() } else { OFlags::DIRECT })
+        {
             Ok(()) | Err(rustix::io::Errno::INVAL) => Ok(Self { number, path: path.into(), salt, file }),
             Err(error) => Err(error.into()),
         }
@@ -93,7 +95,9 @@ impl Segment {
         let checksum = checksum(offset, frame, length);
         frame[CHECKSUM_AT..HEADER_BYTES].copy_from_slice(&checksum);
         self.file.write_all_at(frame, offset)?;
-        self.file.sync_data()?;
+        if !Bug::NoLogSync.is_planted() {
+            self.file.sync_data()?;
+        }
         Ok(Extent { offset, bytes: frame.len() })
     }
 
