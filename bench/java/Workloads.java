@@ -34,8 +34,9 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
  * <p>Run it with {@code tests/hadoop/hdfs bench/java/Workloads.java}. It stays alive so that the
  * JIT stays warm. Each input line is {@code WORKLOAD THREADS SECONDS DIR}. It prints {@code start}
  * when set-up is over and timing begins, then {@code ok UNITS ELAPSED_SECONDS P50_MICROS
- * P99_MICROS} as soon as timing ends. {@code error MESSAGE} can come in place of either. A unit is
- * an operation, or a MiB of a stream, and the percentiles are per unit. The caller deletes DIR.
+ * P99_MICROS LONGEST_MICROS} as soon as timing ends. {@code error MESSAGE} can come in place of
+ * either. A unit is an operation, or a MiB of a stream, and the waits are per unit. The caller
+ * deletes DIR.
  */
 public final class Workloads {
   private static final int KIB = 1 << 10;
@@ -126,7 +127,8 @@ public final class Workloads {
 
     Histogram all = new Histogram();
     parts.forEach(all::addAll);
-    return "ok " + all.count() + " " + elapsed + " " + all.micros(0.5) + " " + all.micros(0.99);
+    String waits = all.micros(0.5) + " " + all.micros(0.99) + " " + all.micros(1.0);
+    return "ok " + all.count() + " " + elapsed + " " + waits;
   }
 
   private static Histogram time(Job job, long deadline) throws IOException, InterruptedException {

@@ -58,12 +58,18 @@ impl Process {
         ensure!(line == "start", "the Java client said {line:?}");
         let stopwatch = Stopwatch::start(cluster);
         let line = self.line().await?;
-        let ["ok", units, seconds, p50, p99] = line.split(' ').collect::<Vec<_>>()[..] else {
+        let ["ok", units, seconds, p50, p99, longest] = line.split(' ').collect::<Vec<_>>()[..] else {
             bail!("the Java client said {line:?}");
         };
         let micros = |text: &str| text.parse().map(|micros| Some(Duration::from_micros(micros)));
         let elapsed = Duration::try_from_secs_f64(seconds.parse()?)?;
-        Ok(Sample { elapsed, p50: micros(p50)?, p99: micros(p99)?, ..stopwatch.stop(units.parse()?) })
+        Ok(Sample {
+            elapsed,
+            p50: micros(p50)?,
+            p99: micros(p99)?,
+            longest: micros(longest)?,
+            ..stopwatch.stop(units.parse()?)
+        })
     }
 
     async fn line(&mut self) -> Result<String> {

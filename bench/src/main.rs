@@ -40,7 +40,7 @@ struct Flags {
     /// Runs of each row, of which the median is shown
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// The fraction of their full size at which the `repair` and `simulated` rows run
+    /// The fraction of their full size at which the `leader kills`, `repair` and `simulated` rows run
     #[arg(long, default_value = "1", value_parser = parse_fraction)]
     scale: f64,
     /// Measure this `trimaran` instead of building one

@@ -4,6 +4,7 @@ mod callers;
 mod failover;
 mod fsck;
 mod java;
+mod leader_kills;
 mod light;
 mod repair;
 mod sdk;
@@ -27,6 +28,7 @@ pub fn all() -> Vec<Row> {
         start_up::rows(),
         tree::rows(),
         failover::rows(),
+        leader_kills::rows(),
         repair::rows(),
         simulated::rows(),
     ]
