@@ -13,6 +13,13 @@ say() { echo "setup: $*" >&2; }
 die() { say "$@"; exit 1; }
 has() { command -v "$1" >/dev/null; }
 
+has_system_tool() { PATH=$PATH:/usr/sbin:/sbin has "$1"; }
+
+has_libfaketime() {
+  compgen -G '/usr/lib*/faketime/libfaketimeMT.so.1' >/dev/null ||
+    compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null
+}
+
 has_libclang() {
   compgen -G "${LIBCLANG_PATH:-/nowhere}/libclang*" >/dev/null ||
     compgen -G '/usr/lib/llvm-*/lib/libclang.so*' >/dev/null ||
@@ -123,13 +130,23 @@ set_up_java() {
 set_up_linters() {
   mkdir -p "$cache"
   need "Python 3 with venv" python3-venv python3 python3 -c 'import ensurepip'
-  need iproute2 iproute2 iproute env PATH="$PATH:/usr/sbin:/sbin" sh -c 'command -v ip >/dev/null'
+  need iproute2 iproute2 iproute has_system_tool ip
   need ShellCheck shellcheck ShellCheck has shellcheck
   (flock 9 && provide_python_linters) 9>"$cache/setup.lock"
 }
 
+# Only root's runs use these.
+set_up_faults() {
+  [ "$(id -u)" = 0 ] || return 0
+  need iproute2 iproute2 iproute has_system_tool ip
+  need nftables nftables nftables has_system_tool nft
+  need e2fsprogs e2fsprogs e2fsprogs has_system_tool mkfs.ext4
+  need libfaketime libfaketime libfaketime has_libfaketime
+}
+
 set_up_tests() {
   set_up_build
+  set_up_faults
   set_up_java
   set_up_linters
   if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then

@@ -1,1 +1,50 @@
-fn main() {}
+//! The command line.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use trimaran_jepsen::{campaign, rig, run};
+
+/// Runs workloads on clusters of real processes while faults strike them, and checks the promises
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, args_override_self = true)]
+struct Arguments {
+    #[command(subcommand)]
+    part: Option<Part>,
+    #[command(flatten)]
+    options: Option<campaign::Options>,
+}
+
+/// The processes that a campaign starts.
+#[derive(clap::Subcommand)]
+enum Part {
+    #[command(hide = true)]
+    RunOne { dir: PathBuf },
+    #[command(hide = true)]
+    ServeDisk { root: PathBuf },
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { part, options } = Arguments::parse();
+    match (part, options) {
+        (Some(Part::ServeDisk { root }), _) => rig::simulated::serve(&root)?,
+        (Some(Part::RunOne { dir }), _) => {
+            let runtime = tokio::runtime::Runtime::new()?;
+            let ended = runtime.block_on(run::run(&dir));
+            // After an error the workloads may still be going.
+            runtime.shutdown_background();
+            ended?;
+        }
+        (None, None) => anyhow::bail!("name the binary to test with --binary"),
+        (None, Some(options)) => {
+            let summaries =
+                tokio::runtime::Runtime::new()?.block_on(campaign::run(&options, &std::env::current_exe()?))?;
+            if !summaries.iter().all(run::Summary::passed) {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -87,7 +87,7 @@ impl Stat {
 }
 
 /// Whether every thread of `pid` has taken its SIGSTOP.
-pub(crate) fn is_stopped(pid: Pid) -> Result<bool> {
+pub fn is_stopped(pid: Pid) -> Result<bool> {
     let stopped = |stat: String| stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'));
     let mut threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
     Ok(threads.all(|thread| fs::read_to_string(thread.path().join("stat")).map_or(true, stopped)))

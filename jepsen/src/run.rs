@@ -1,0 +1,180 @@
+//! One run: workloads under faults, then the checks.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::checkers::{self, Mishaps, Verdict};
+use crate::faults::{Episode, Fault, Kind, Nemesis, Struck};
+use crate::history::{History, Outcome};
+use crate::report;
+use crate::rig::{Blueprint, Node, Rig};
+use crate::workloads::{self, Target};
+
+/// The workloads go on for this long after the last fault.
+const EPILOGUE: Duration = Duration::from_secs(2);
+const SPEC_FILE: &str = "spec.json";
+const SUMMARY_FILE: &str = "summary.json";
+
+/// All that decides a run, but for timing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub name: String,
+    pub seed: u64,
+    pub blueprint: Blueprint,
+    pub plan: Vec<Episode>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Calls {
+    pub done: usize,
+    pub failed: usize,
+    pub unknown: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: String,
+    pub verdict: Verdict,
+    /// What the rig itself saw go wrong: a node that ended or panicked, a cluster that did not recover.
+    pub complaints: Vec<String>,
+    pub calls: Calls,
+    pub faults: BTreeMap<Kind, usize>,
+    pub duration: Duration,
+}
+
+impl Spec {
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        write_json(&dir.join(SPEC_FILE), self)
+    }
+}
+
+impl Calls {
+    pub fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
+        let mut calls = Self::default();
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Done(_) => calls.done += 1,
+                Outcome::Failed(_) => calls.failed += 1,
+                Outcome::Unknown(_) => calls.unknown += 1,
+            }
+        }
+        calls
+    }
+}
+
+impl Summary {
+    pub fn read(dir: &Path) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(dir.join(SUMMARY_FILE))?)?)
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.complaints.iter().cloned().chain(self.verdict.violations.iter().map(ToString::to_string)).collect()
+    }
+
+    pub fn passed(&self) -> bool {
+        self.complaints.is_empty() && self.verdict.passed()
+    }
+}
+
+/// Carries out the spec in `dir`, and leaves a summary and a report there. A failing run leaves all its evidence.
+pub async fn run(dir: &Path) -> Result<()> {
+    let spec: Spec = serde_json::from_slice(&fs::read(dir.join(SPEC_FILE))?)?;
+    let rig = Rig::start(&spec.blueprint, dir).await.context("cannot build the rig")?;
+    let complaints = RefCell::new(Vec::new());
+    let complain = |text| complaints.borrow_mut().push(text);
+    let Trial { history, timeline, verdict, duration } = tokio::select! {
+        trial = try_cluster(&spec, &rig, dir, &complain) => trial?,
+        Err(error) = rig.supervise(&complain) => return Err(error),
+    };
+
+    let mut complaints = complaints.take();
+    for host in rig.hosts() {
+        let log = host.log();
+        let panics = log.lines().filter(|line| line.contains("panicked at"));
+        complaints.extend(panics.take(1).map(|line| format!("{}: {line}", host.node())));
+    }
+    let mut faults = BTreeMap::new();
+    timeline.iter().filter(|it| it.kind != Kind::None).for_each(|it| *faults.entry(it.kind).or_default() += 1);
+    let calls = Calls::of(history.events.iter().map(|event| &event.outcome));
+    let summary = Summary { name: spec.name.clone(), verdict, complaints, calls, faults, duration };
+    fs::write(dir.join("report.html"), report::page(&spec, &summary, &history, &timeline))?;
+    if !summary.passed() {
+        write_json(&dir.join("history.json"), &history)?;
+        write_lines(&dir.join("history.txt"), history.events.iter())?;
+        write_lines(&dir.join("faults.txt"), timeline.iter())?;
+    }
+    rig.stop(!summary.passed()).await?;
+    write_json(&dir.join(SUMMARY_FILE), &summary)
+}
+
+/// What a run that passed need not keep.
+pub fn evidence(dir: &Path) -> [PathBuf; 2] {
+    ["logs", "site"].map(|name| dir.join(name))
+}
+
+struct Trial {
+    history: History,
+    timeline: Vec<Struck>,
+    verdict: Verdict,
+    duration: Duration,
+}
+
+async fn try_cluster(spec: &Spec, rig: &Rig, dir: &Path, complain: impl Fn(String)) -> Result<Trial> {
+    rig.whole().await.context("the cluster did not start")?;
+    let origin = Instant::now();
+    // The nodes' logs go by the wall clock.
+    fs::write(dir.join("logs/origin"), format!("{}\n", jiff::Timestamp::now()))?;
+    let nemesis = Nemesis::new(rig, spec.seed, origin);
+    let target = Target { namenodes: rig.rpc_addresses(), conf_dir: rig.client_conf() };
+    let stop = CancellationToken::new();
+    // On a thread of their own, so that the time that a fault takes to set up is in no call's latency.
+    let working = tokio::task::spawn_blocking({
+        let (target, seed, stop, runtime) =
+            (target.clone(), spec.seed, stop.clone(), tokio::runtime::Handle::current());
+        move || runtime.block_on(workloads::run(&target, seed, origin, stop))
+    });
+    let healed = async {
+        nemesis.carry_out(&spec.plan).await?;
+        rig.whole().await.context("after the last fault")?;
+        sleep(EPILOGUE).await;
+        anyhow::Ok(())
+    };
+    let healed = healed.await;
+    stop.cancel();
+    let mut history = working.await??;
+    let timeline = nemesis.timeline();
+    let verdict = match healed {
+        Ok(()) => checkers::check(&target, &mut history, origin, &mishaps(&timeline)).await,
+        Err(error) => {
+            complain(format!("{error:#}"));
+            Verdict::default()
+        }
+    };
+    Ok(Trial { history, timeline, verdict, duration: origin.elapsed() })
+}
+
+fn mishaps(timeline: &[Struck]) -> Mishaps {
+    let on_datanodes = timeline.iter().filter(|it| it.nodes.iter().any(|node| matches!(node, Node::Datanode(_))));
+    let lossy = on_datanodes.filter(|struck| struck.fault.loses_unsynced_data());
+    let rotted = timeline.iter().filter(|struck| matches!(struck.fault, Fault::Rot(_)));
+    Mishaps { power_cuts: lossy.map(|it| it.start..it.end).collect(), damage: rotted.map(|it| it.end).collect() }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    Ok(fs::write(path, serde_json::to_vec(value)?)?)
+}
+
+fn write_lines(path: &Path, mut lines: impl Iterator<Item = impl std::fmt::Display>) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    lines.try_for_each(|line| writeln!(file, "{line}"))?;
+    Ok(file.flush()?)
+}
