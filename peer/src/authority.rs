@@ -13,6 +13,8 @@ use crate::{Error, Problem, secret_file, with_file};
 pub const DEFAULT_VALIDITY_DAYS: u32 = 730;
 /// How far a node's clock may lag the one that issues its certificate.
 const CLOCK_SKEW_MAX: Duration = Duration::from_hours(24);
+/// rcgen's default is P-384, with which a handshake takes many times as long.
+const KEY_ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const CERTIFICATE_START: &str = "-----BEGIN CERTIFICATE-----";
 
 pub struct Authority {
@@ -26,7 +28,7 @@ impl Authority {
     /// Makes a new one, in place of any at `path`.
     pub fn create(path: &Path, cluster: ClusterId) -> Result<Self, Error> {
         with_file(path, || {
-            let key = KeyPair::generate()?;
+            let key = KeyPair::generate_for(KEY_ALGORITHM)?;
             let certificate = own_params(cluster).self_signed(&key)?.pem();
             secret_file::write(path, &(key.serialize_pem() + &certificate))?;
             Ok(Self { cluster, issuer: Issuer::new(own_params(cluster), key), certificate })
@@ -49,7 +51,7 @@ impl Authority {
         let expires = Timestamp(issued.0.saturating_add(validity.as_millis().try_into().unwrap_or(i64::MAX)));
         let identity = Identity { cluster: self.cluster, role, name: name.clone(), issued, expires };
         with_file(path, || {
-            let key = KeyPair::generate()?;
+            let key = KeyPair::generate_for(KEY_ALGORITHM)?;
             let certificate = node_params(&identity)?.signed_by(&key, &self.issuer)?;
             let text = key.serialize_pem() + &certificate.pem() + &self.certificate;
             // Another cluster's authority, or a damaged one, must not replace credentials that work.

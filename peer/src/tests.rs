@@ -135,3 +135,13 @@ fn only_a_sound_file_for_the_same_node_is_taken_up() {
     assert!(misplaced.issue(path, Role::Namenode, &"nn1".into(), HOUR).is_err());
     assert_eq!(Identity::read(path).ok(), namenode.identity());
 }
+
+#[test]
+fn keys_are_of_the_documented_kind() {
+    let cluster = Cluster::new(ClusterId::random());
+    cluster.enrol(Role::Datanode, "dn1", HOUR);
+    for file in ["authority.pem".into(), format!("{}.pem", Role::Datanode)] {
+        let key = rcgen::KeyPair::from_pem(&fs::read_to_string(cluster.dir.path().join(file)).unwrap()).unwrap();
+        assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+    }
+}
