@@ -56,7 +56,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     tokio::spawn(duties::run(service.clone()));
     tokio::spawn(backups::run(service.clone()));
     tokio::spawn(credentials.clone().follow_file());
-    tokio::spawn(PeerPort::new(credentials, for_namenodes, for_datanodes).listen(peers));
+    PeerPort::new(credentials, for_namenodes, for_datanodes).listen(peers);
     tokio::spawn(net::accept_each(clients, trusted, CLIENT_CONNECTIONS_MAX, move |stream, peer| {
         serve_client(stream, peer, hadoop.clone(), sdk.clone())
     }));

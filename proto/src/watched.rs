@@ -33,6 +33,10 @@ impl<S> Watched<S> {
         Self { fate: Fate::Until(ending.boxed()), ..self }
     }
 
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.stream
+    }
+
     /// Completes when this is dropped.
     pub fn closed(&mut self) -> impl Future<Output = ()> + use<S> {
         let (open, closed) = oneshot::channel();

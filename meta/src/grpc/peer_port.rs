@@ -1,6 +1,8 @@
 //! The port for other namenodes and for datanodes. A certificate's role decides which services its connection has.
 
+use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +22,8 @@ pub struct PeerPort {
     credentials: Credentials,
     for_namenodes: GrpcPort<TlsStream>,
     for_datanodes: GrpcPort<TlsStream>,
+    /// Where Raft runs.
+    home: Handle,
     /// Runs handshakes and datanodes' connections. Thousands come at once after an election, and Raft's heartbeats
     /// must not queue behind them.
     crowd: Handle,
@@ -27,7 +31,8 @@ pub struct PeerPort {
 
 impl PeerPort {
     pub fn new(credentials: Credentials, for_namenodes: Router, for_datanodes: Router) -> Self {
-        let workers = Handle::current().metrics().num_workers();
+        let home = Handle::current();
+        let workers = home.metrics().num_workers();
         let crowd = Builder::new_multi_thread().worker_threads(workers).thread_name("datanodes").enable_all().build();
         // It serves until the process ends, and a task may not drop a runtime.
         let crowd = Box::leak(Box::new(crowd.or_stop("start threads"))).handle().clone();
@@ -36,22 +41,33 @@ impl PeerPort {
             let _within = crowd.enter();
             GrpcPort::start(for_datanodes)
         };
-        Self { credentials, for_namenodes, for_datanodes, crowd }
+        Self { credentials, for_namenodes, for_datanodes, home, crowd }
     }
 
-    pub async fn listen(self, listener: TcpListener) {
-        let port = Arc::new(self);
-        let serve = move |socket, address| port.clone().serve(socket, address);
-        net::accept_each(listener, TrustedNetworks::everywhere(), CONNECTIONS_MAX, serve).await;
+    /// A socket is watched by the runtime that made it, so the listener moves to the crowd's.
+    pub fn listen(self, listener: TcpListener) {
+        let (crowd, port) = (self.crowd.clone(), Arc::new(self));
+        crowd.spawn(async move {
+            let listener = listener.into_std().and_then(TcpListener::from_std).or_stop("listen for peers");
+            let serve = move |socket, address| port.clone().serve(socket, address);
+            net::accept_each(listener, TrustedNetworks::everywhere(), CONNECTIONS_MAX, serve).await;
+        });
     }
 
     async fn serve(self: Arc<Self>, socket: TcpStream, address: SocketAddr) {
-        let credentials = self.credentials.clone();
-        let handshake = self.crowd.spawn(async move { credentials.accept(socket, address).await });
-        let Ok(Some(Accepted { peer, stream })) = handshake.await else { return };
+        let Some(Accepted { peer, mut stream }) = self.credentials.accept(socket, address).await else { return };
         match peer.role {
-            Role::Namenode => self.for_namenodes.serve(stream).await,
+            Role::Namenode => match self.bring_home(stream.get_mut().get_mut().0) {
+                Ok(()) => self.for_namenodes.serve(stream).await,
+                Err(error) => tracing::warn!(%error, "cannot accept a namenode's connection"),
+            },
             Role::Datanode => self.for_datanodes.serve(stream).await,
         }
+    }
+
+    fn bring_home(&self, socket: &mut TcpStream) -> io::Result<()> {
+        let _within = self.home.enter();
+        *socket = TcpStream::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
+        Ok(())
     }
 }

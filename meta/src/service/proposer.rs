@@ -14,7 +14,7 @@ use crate::apply::Verdict;
 use crate::edits::{BATCH_VERSION, Batch, Caller, Edit, Reports, Rules};
 use crate::raft::RaftNode;
 
-/// A batch is applied in one go, which readers wait for.
+/// A batch is applied in one go, which readers and Raft's heartbeats wait for. Reported replicas have the same limit.
 const BATCH_EDITS_MAX: usize = 1024;
 const BATCH_BYTES: usize = 1 << 20;
 /// Beyond these, callers are told to try again.
@@ -147,7 +147,7 @@ impl Proposer {
     fn take(&self, batch: &mut Batch) -> (Vec<Proposal>, Vec<ReportsDone>) {
         let mut queue = self.queue.lock();
         let (mut reports_done, mut replicas) = (Vec::new(), 0);
-        while let Some((reports, done)) = queue.reports.pop_front_if(|_| replicas < 4 * BATCH_EDITS_MAX) {
+        while let Some((reports, done)) = queue.reports.pop_front_if(|_| replicas < BATCH_EDITS_MAX) {
             replicas += reports.replicas.len().max(1);
             batch.reports.push(reports);
             reports_done.push(done);

@@ -19,8 +19,7 @@ use crate::light::{Client, Layout};
 use crate::{Cluster, wait_for};
 
 const BLOCK_LENGTH: u64 = 1 << 20;
-/// What a file may have by default.
-const BLOCKS_PER_FILE: u64 = 10_000;
+const BLOCKS_PER_FILE: u64 = 1000;
 const CALLS_IN_FLIGHT: usize = 2000;
 const PATIENCE: Duration = Duration::from_secs(600);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
