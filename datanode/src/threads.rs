@@ -8,8 +8,6 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
-/// How many bytes one background job should read or write.
-pub const BACKGROUND_JOB_BYTES: u64 = 4 << 20;
 /// A background job that takes this long is being starved. Repair cannot wait for a machine to fall idle,
 /// so jobs then get the ordinary priority for a while.
 const STARVATION: Duration = Duration::from_secs(1);

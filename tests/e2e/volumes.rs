@@ -119,7 +119,7 @@ fn o4_thousands_of_idle_and_stalled_streams_are_capped_and_expire_while_heartbea
         let (mut client, admin, data) = (cluster.client()?, Admin::of(cluster)?, noise(1, 16 << 20));
         client.write_blocks("/file", &data, &Layout { block_bytes: data.len(), ..Layout::replicated(1) }).await?;
         let header = ClientHeader::new(client.locate("/file").await?.blocks[0].block.clone(), "stalled");
-        let read = Operation::Read(ReadBlock { header, offset: 0, length: data.len() as u64, with_checksums: None });
+        let read = Operation::Read(ReadBlock { header, length: data.len() as u64, ..ReadBlock::default() });
         cluster.kill(&["dn1"]).await?;
         cluster.restart(&["dn1"]).await?;
         let (address, dn1) = (cluster.transfer_address("dn1")?, ids_of(cluster, &["dn1"]).await?[0]);

@@ -22,6 +22,8 @@ const PACKET_BYTES_FIRST: usize = 64 << 10;
 const PACKET_BYTES_MAX: usize = 512 << 10;
 /// Up to this size, copying into one write is cheaper than `sendfile` between two.
 const COPIED_BYTES_MAX: u64 = 16 << 10;
+/// A socket holds the pages that were sent until they are read, and the kernel drops only those that nobody holds.
+const DROP_LAG_BYTES: u64 = 16 << 20;
 /// A reader may know of bytes that another datanode has and this one is about to get.
 const GROWTH_WAIT: Duration = Duration::from_secs(3);
 const GROWTH_POLL: Duration = Duration::from_millis(10);
@@ -32,6 +34,7 @@ pub struct Reading {
     /// Widened to whole chunks.
     range: Range<u64>,
     with_checksums: bool,
+    drop_behind: bool,
 }
 
 impl Reading {
@@ -49,7 +52,9 @@ impl Reading {
             if end <= stored {
                 let range = checksum.chunk_start(request.offset)
                     ..stored.min(end.next_multiple_of(checksum.chunk_bytes() as u64));
-                return Ok(Self { block: block.id, snapshot, range, with_checksums: request.with_checksums() });
+                let drop_behind = request.caching.is_some_and(|caching| caching.drop_behind());
+                let with_checksums = request.with_checksums();
+                return Ok(Self { block: block.id, snapshot, range, with_checksums, drop_behind });
             }
             let may_grow = snapshot.record.state == State::BeingWritten && started.elapsed() < GROWTH_WAIT;
             require!(may_grow, "cannot read {block} from {} to {end}: the replica has {stored} bytes", request.offset);
@@ -82,6 +87,9 @@ impl Reading {
         let sizes = std::iter::successors(Some(PACKET_BYTES_FIRST), |size| Some(PACKET_BYTES_MAX.min(size * 2)));
         for piece in contents.pieces(self.range.clone(), sizes) {
             let size = piece.end - piece.start;
+            if self.drop_behind && piece.start > self.range.start + DROP_LAG_BYTES {
+                contents.uncache(self.range.start..piece.start - DROP_LAG_BYTES);
+            }
             (header.offset, header.data_bytes) = (piece.start as i64, size as i32);
             header.put(checksum.size_for(size as usize), &mut unsent);
             header.sequence += 1;
@@ -100,6 +108,9 @@ impl Reading {
         connection.outbound.send(&unsent).await?;
         connection.set_patience(context.settings.socket_timeout);
         connection.inbound.message::<ReadStatus>().await?;
+        if self.drop_behind {
+            contents.uncache(self.range);
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Copying a complete block into a volume, from another datanode or another volume.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use trimaran_proto::checksum::Checksum;
 use trimaran_proto::datanode::Fetch;
@@ -8,12 +9,15 @@ use trimaran_proto::transfer::{BlockReader, ClientHeader, Dialer, TransferError}
 use trimaran_proto::{ClusterId, api, hadoop};
 
 use crate::error::ReplicaError;
-use crate::threads::{BACKGROUND_JOB_BYTES, in_background, off_runtime};
+use crate::threads::{in_background, off_runtime};
 use crate::throttle::Throttle;
 use crate::volume::{Contents, Incoming, Volume};
 use crate::volumes::Volumes;
 
-const LOCAL_PIECE_BYTES: usize = 512 << 10;
+const LOCAL_PIECE_BYTES: u64 = 512 << 10;
+/// A large copy rests after each piece for as long as that took, up to this. Idle priority alone is not enough:
+/// a disk's own queue and the kernel's network work know nothing of it.
+const REST_MAX: Duration = Duration::from_millis(10);
 
 pub struct Fetcher {
     pub cluster: ClusterId,
@@ -79,15 +83,16 @@ impl Fetcher {
     async fn copy(&self, block: api::Block, mut source: Source, mut copy: Incoming) -> Result<(), FetchError> {
         let is_local = matches!(source, Source::Local(_));
         while copy.length() < block.length {
-            let start = copy.length();
-            let job = async move {
-                let end = block.length.min(start + BACKGROUND_JOB_BYTES);
-                source.pour(&mut copy, end).await.map(|()| (source, copy))
-            };
+            let (start, began) = (copy.length(), Instant::now());
+            let step = async move { source.pour_piece(&mut copy).await.map(|()| (source, copy)) };
             (source, copy) = match (Incoming::is_large(block), is_local) {
-                (true, _) => in_background(job).await,
-                (false, true) => off_runtime(job).await,
-                (false, false) => job.await,
+                (true, _) => {
+                    let outcome = in_background(step).await;
+                    tokio::time::sleep(began.elapsed().min(REST_MAX)).await;
+                    outcome
+                }
+                (false, true) => off_runtime(step).await,
+                (false, false) => step.await,
             }?;
             self.throttle.pay(copy.length() - start).await;
         }
@@ -96,7 +101,7 @@ impl Fetcher {
 
     async fn open_remote(&self, block: api::Block, from: api::Location) -> Result<Source, FetchError> {
         let header = ClientHeader::new(hadoop::Block::new(self.cluster, block), "repair");
-        let reader = BlockReader::open(&self.dialer, &from.datanode.into(), header, 0..block.length).await?;
+        let reader = BlockReader::open_uncached(&self.dialer, &from.datanode.into(), header, 0..block.length).await?;
         Ok(Source::Remote(reader.into()))
     }
 
@@ -118,23 +123,19 @@ impl Source {
         }
     }
 
-    /// Adds verified chunks to `copy` until it reaches `end`.
-    async fn pour(&mut self, copy: &mut Incoming, end: u64) -> Result<(), FetchError> {
+    /// Adds the next verified chunks to `copy`.
+    async fn pour_piece(&mut self, copy: &mut Incoming) -> Result<(), FetchError> {
         match self {
             Self::Remote(reader) => {
-                while copy.length() < end {
-                    let packet = reader.next_packet().await?.ok_or(TransferError::Closed)?;
-                    copy.add(packet.data(), packet.checksums())?;
-                }
+                let packet = reader.next_packet().await?.ok_or(TransferError::Closed)?;
+                copy.add(packet.data(), packet.checksums())?;
             }
             Self::Local(contents) => {
-                let end = end.next_multiple_of(contents.record.checksum.chunk_bytes() as u64);
-                let span = copy.length()..end.min(contents.record.length);
-                for piece in contents.pieces(span.clone(), std::iter::repeat(LOCAL_PIECE_BYTES)) {
-                    let (data, checksums) = contents.verified(piece).map_err(local_failure)?;
-                    copy.add(&data, &checksums)?;
-                }
-                contents.uncache(span);
+                let (start, chunk_bytes) = (copy.length(), contents.record.checksum.chunk_bytes() as u64);
+                let piece = start..contents.record.length.min(start + LOCAL_PIECE_BYTES.next_multiple_of(chunk_bytes));
+                let (data, checksums) = contents.verified(piece.clone()).map_err(local_failure)?;
+                copy.add(&data, &checksums)?;
+                contents.uncache(piece);
             }
         }
         Ok(())

@@ -16,11 +16,13 @@ use super::replica::Replica;
 use super::snapshot::Contents;
 use super::{Volume, rules};
 use crate::error::ReplicaError;
-use crate::threads::{BACKGROUND_JOB_BYTES, in_background, off_runtime};
+use crate::threads::{in_background, off_runtime};
 use crate::throttle::Throttle;
 
 /// Stays in a core's cache between being read and being summed.
 const PIECE_BYTES: usize = 256 << 10;
+/// Read by one background job.
+const JOB_BYTES: usize = 4 << 20;
 /// A replica that changes under this many readings is left for another time.
 const READINGS_MAX: usize = 3;
 
@@ -167,7 +169,7 @@ fn check(replica: &Replica, evidence: Evidence) -> Result<Verdict, ReplicaError>
 /// The first piece that cannot be read, or does not match its checksums.
 async fn first_flaw(contents: Contents, throttle: &Throttle) -> Option<Range<u64>> {
     let contents = Arc::new(contents);
-    for span in contents.pieces(0..contents.record.length, std::iter::repeat(BACKGROUND_JOB_BYTES as usize)) {
+    for span in contents.pieces(0..contents.record.length, std::iter::repeat(JOB_BYTES)) {
         let (contents, bytes) = (contents.clone(), span.end - span.start);
         let flaw = in_background(async move {
             // Before, so that the disk is read and not its cache; after, so that the cache is left to readers.

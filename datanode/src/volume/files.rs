@@ -170,13 +170,11 @@ impl Files {
         }
     }
 
-    /// Waits for the write-back that has begun, and frees its pages. Others' syncs then never queue behind much.
-    pub fn await_write_back(&mut self) -> io::Result<()> {
-        if self.written_back > self.dropped {
-            self.write_back(self.dropped..self.written_back, libc::SYNC_FILE_RANGE_WAIT_BEFORE)?;
-            self.drop_up_to(self.written_back)?;
-        }
-        Ok(())
+    /// Waits for the disk to take the bytes up to `end`, and frees their pages. No sync then queues behind them.
+    pub fn write_through(&mut self, end: u64) -> io::Result<()> {
+        self.write_back(self.dropped..end, libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER)?;
+        self.written_back = end;
+        self.drop_up_to(end)
     }
 
     /// Frees the cached pages that write-back has finished with. The kernel keeps any that it has not.

@@ -113,8 +113,8 @@ impl Incoming {
         self.allotment.grow(data.len() as u64)?;
         if self.record.in_file {
             let files = self.files()?;
-            files.await_write_back()?;
             files.write(offset, &[data], checksums)?;
+            files.write_through(offset + data.len() as u64)?;
         } else {
             self.extent.data.extend_from_slice(data);
             self.extent.checksums.extend_from_slice(checksums);

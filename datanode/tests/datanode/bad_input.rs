@@ -27,7 +27,7 @@ async fn bad_operations_are_answered_with_their_cause() {
     let (mut foreign, mut chunkless) = (create(2), create(2));
     foreign.header.subject.block.pool = "BP-other".into();
     chunkless.chunking.chunk_bytes = 0;
-    let far = ReadBlock { header: header(1, 1, 0), offset: u64::MAX, length: 5, with_checksums: None };
+    let far = ReadBlock { header: header(1, 1, 0), offset: u64::MAX, length: 5, ..ReadBlock::default() };
     let cases = [
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "expected version 28"),
         (vec![0, 28, 87], "not supported"),

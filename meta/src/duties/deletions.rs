@@ -74,8 +74,8 @@ fn due(state: &State, volume: VolumeId, done: u64) -> impl Iterator<Item = (u64,
     // Safe mode too is how an operator stops the cluster from destroying anything.
     let allowed = !state.globals.safe_mode && !policy.deletion_paused();
     let delay = Duration::from_secs(policy.deletion_delay_seconds());
-    deletions::pending(state, volume, done)
-        .take_while(move |(_, queued)| allowed && (delay.is_zero() || queued.queued <= Timestamp::now().minus(delay)))
+    let queue = allowed.then(|| deletions::pending(state, volume, done)).into_iter().flatten();
+    queue.take_while(move |(_, queued)| delay.is_zero() || queued.queued <= Timestamp::now().minus(delay))
 }
 
 /// The deletions that can be ordered now, and the doubts that hold up those behind them.

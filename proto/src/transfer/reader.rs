@@ -11,7 +11,7 @@ use super::dialer::{Dialer, address_of};
 use super::error::TransferError;
 use super::operation::Operation;
 use super::packet::Packet;
-use super::wire::{ClientHeader, ReadBlock, ReadStatus, Status};
+use super::wire::{Caching, ClientHeader, ReadBlock, ReadStatus, Status};
 use crate::checksum::Checksum;
 use crate::hadoop;
 
@@ -33,7 +33,18 @@ impl BlockReader {
         header: ClientHeader,
         range: Range<u64>,
     ) -> Result<Self, TransferError> {
-        Self::request(dialer, datanode, header, range, None).await
+        Self::request(dialer, datanode, range, ReadBlock { header, ..ReadBlock::default() }).await
+    }
+
+    /// For bytes that nobody will read again soon, and that the datanode need not keep in its page cache.
+    pub async fn open_uncached(
+        dialer: &Dialer,
+        datanode: &hadoop::Datanode,
+        header: ClientHeader,
+        range: Range<u64>,
+    ) -> Result<Self, TransferError> {
+        let caching = Some(Caching { drop_behind: Some(true) });
+        Self::request(dialer, datanode, range, ReadBlock { header, caching, ..ReadBlock::default() }).await
     }
 
     /// Asks for no checksums, so that what is left of a damaged replica can be saved.
@@ -43,18 +54,18 @@ impl BlockReader {
         header: ClientHeader,
         range: Range<u64>,
     ) -> Result<Self, TransferError> {
-        Self::request(dialer, datanode, header, range, Some(false)).await
+        let request = ReadBlock { header, with_checksums: Some(false), ..ReadBlock::default() };
+        Self::request(dialer, datanode, range, request).await
     }
 
     async fn request(
         dialer: &Dialer,
         datanode: &hadoop::Datanode,
-        header: ClientHeader,
         range: Range<u64>,
-        with_checksums: Option<bool>,
+        request: ReadBlock,
     ) -> Result<Self, TransferError> {
         let length = range.end.saturating_sub(range.start);
-        let request = Operation::Read(ReadBlock { header, offset: range.start, length, with_checksums });
+        let request = Operation::Read(ReadBlock { offset: range.start, length, ..request });
         let (connection, response) = dialer.call(datanode, &request, 0).await?;
         response.check()?;
         let start = response.read.filter(|start| start.offset <= range.start);
