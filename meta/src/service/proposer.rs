@@ -22,7 +22,7 @@ const QUEUED_EDITS_MAX: usize = 64 << 10;
 const QUEUED_BYTES_MAX: usize = 64 << 20;
 /// A leader without a quorum leaves a batch pending for ever.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long replica reports wait for an edit to travel with.
+/// How long replica reports wait for an edit to travel with, unless they fill a batch by themselves.
 const REPORT_DELAY: Duration = Duration::from_millis(20);
 
 /// An error means that the edit may or may not take effect.
@@ -43,6 +43,7 @@ struct Queue {
     bytes: usize,
     /// Each datanode's session bounds its own.
     reports: VecDeque<(Reports, ReportsDone)>,
+    replicas: usize,
     closed: bool,
 }
 
@@ -88,8 +89,9 @@ impl Proposer {
             drop(queue);
             return done(false);
         }
+        queue.replicas += reports.replicas.len();
         queue.reports.push_back((reports, Box::new(done)));
-        if queue.reports.len() == 1 {
+        if queue.reports.len() == 1 || queue.replicas >= BATCH_EDITS_MAX {
             self.filled.notify_one();
         }
     }
@@ -136,7 +138,7 @@ impl Proposer {
             self.filled.notified().await;
         }
         let edits = async {
-            while idle(&self.queue.lock()) {
+            while Some(self.queue.lock()).is_some_and(|queue| idle(&queue) && queue.replicas < BATCH_EDITS_MAX) {
                 self.filled.notified().await;
             }
         };
@@ -149,6 +151,7 @@ impl Proposer {
         let (mut reports_done, mut replicas) = (Vec::new(), 0);
         while let Some((reports, done)) = queue.reports.pop_front_if(|_| replicas < BATCH_EDITS_MAX) {
             replicas += reports.replicas.len().max(1);
+            queue.replicas -= reports.replicas.len();
             batch.reports.push(reports);
             reports_done.push(done);
         }
