@@ -67,6 +67,10 @@ pub async fn run(tasks: &Tasks<'_>, leadership: &Leadership) {
     let mut passes = URGENCIES.map(|urgency| Pass { urgency, next: BlockId(0), due: Instant::now(), fruitful: false });
     let (mut running, mut in_hand, mut load) = (FuturesUnordered::new(), HashSet::new(), 0);
     loop {
+        // Listing the candidates of a large cluster is not free.
+        while running.is_empty() && tasks.service.raft.view().globals.repairs == 0 {
+            sleep(PASS_INTERVAL).await;
+        }
         // A copy takes two windows, so this keeps as much waiting as working, and no plan waits long.
         let budget =
             WINDOW as usize * tasks.service.datanodes.candidates(&tasks.service.raft.view()).nodes.len().max(1);
