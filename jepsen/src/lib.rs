@@ -6,6 +6,7 @@ pub mod checkers;
 mod contents;
 pub mod faults;
 pub mod history;
+pub mod planted;
 mod report;
 pub mod rig;
 pub mod run;

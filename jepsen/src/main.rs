@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use trimaran_jepsen::{campaign, rig, run};
+use trimaran_jepsen::{campaign, planted, rig, run};
 
 /// Runs workloads on clusters of real processes while faults strike them, and checks the promises
 #[derive(Parser)]
@@ -17,9 +17,11 @@ struct Arguments {
     options: Option<campaign::Options>,
 }
 
-/// The processes that a campaign starts.
+/// The hidden ones are the processes that a campaign starts.
 #[derive(clap::Subcommand)]
 enum Part {
+    /// Plant six bugs, one at a time, and fail unless each is caught
+    Planted(planted::Options),
     #[command(hide = true)]
     RunOne { dir: PathBuf },
     #[command(hide = true)]
@@ -36,6 +38,9 @@ fn main() -> Result<ExitCode> {
             // After an error the workloads may still be going.
             runtime.shutdown_background();
             ended?;
+        }
+        (Some(Part::Planted(options)), _) => {
+            tokio::runtime::Runtime::new()?.block_on(planted::run(&options, &std::env::current_exe()?))?;
         }
         (None, None) => anyhow::bail!("name the binary to test with --binary"),
         (None, Some(options)) => {

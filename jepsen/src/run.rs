@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::checkers::{self, Mishaps, Verdict};
-use crate::faults::{Episode, Fault, Kind, Nemesis, Struck};
+use crate::faults::{Episode, Kind, Nemesis, Struck};
 use crate::history::{History, Outcome};
 use crate::report;
 use crate::rig::{Blueprint, Node, Rig};
@@ -153,7 +153,7 @@ async fn try_cluster(spec: &Spec, rig: &Rig, dir: &Path, complain: impl Fn(Strin
     let mut history = working.await??;
     let timeline = nemesis.timeline();
     let verdict = match healed {
-        Ok(()) => checkers::check(&target, &mut history, origin, &mishaps(&timeline)).await,
+        Ok(()) => checkers::check(&target, &mut history, origin, &mishaps(&nemesis)).await,
         Err(error) => {
             complain(format!("{error:#}"));
             Verdict::default()
@@ -162,11 +162,11 @@ async fn try_cluster(spec: &Spec, rig: &Rig, dir: &Path, complain: impl Fn(Strin
     Ok(Trial { history, timeline, verdict, duration: origin.elapsed() })
 }
 
-fn mishaps(timeline: &[Struck]) -> Mishaps {
+fn mishaps(nemesis: &Nemesis) -> Mishaps {
+    let timeline = nemesis.timeline();
     let on_datanodes = timeline.iter().filter(|it| it.nodes.iter().any(|node| matches!(node, Node::Datanode(_))));
     let lossy = on_datanodes.filter(|struck| struck.fault.loses_unsynced_data());
-    let rotted = timeline.iter().filter(|struck| matches!(struck.fault, Fault::Rot(_)));
-    Mishaps { power_cuts: lossy.map(|it| it.start..it.end).collect(), damage: rotted.map(|it| it.end).collect() }
+    Mishaps { power_cuts: lossy.map(|it| it.start..it.end).collect(), damage: nemesis.rotted.take() }
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Waiting for a healed cluster to settle, and looking at all that it holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use trimaran_client::Client;
+use trimaran_proto::BlockId;
 use trimaran_proto::api::{Nothing, StateDigest, mutation};
 use trimaran_proto::hadoop::LocatedBlock;
 use trimaran_proto::transfer::Dialer;
@@ -56,9 +57,14 @@ impl Aftermath {
         let mut callers = BTreeMap::from(Workload::ALL.map(|w| (w, stage.caller(w, route, Rng::with_seed(0)))));
         let subjects = by_subject(history);
 
-        until_ok("a leader to serve", async || admin.status().await).await?;
+        let files = until_ok("a leader to serve", async || admin.check("/").await).await?;
         // They may be missing for good, and the cluster would never count as healthy.
-        for (path, events) in subjects.iter().filter(|(_, events)| is_forfeit(events, mishaps)) {
+        for file in files {
+            let path = &format!("/{}", file.status.name);
+            let blocks: Vec<_> = file.blocks.iter().map(|checked| checked.block.id).collect();
+            let Some(events) = subjects.get(&**path).filter(|events| is_forfeit(events, &blocks, mishaps)) else {
+                continue;
+            };
             let caller = callers.get_mut(&events[0].workload).context("a workload has no caller")?;
             until_ok(path, async || caller.call_on_file(path, FileCall::Delete).await.context("it is not deleted"))
                 .await?;
@@ -127,7 +133,7 @@ async fn read_replicas(client: &mut light::Client, path: &str) -> Result<(Remain
     let mut blocks = client.locate(path).await?.blocks;
     let places = |blocks: &[LocatedBlock]| {
         let places = blocks.iter().flat_map(|located| located.volumes.iter().map(|v| (located.block.id, v.clone())));
-        places.collect::<std::collections::BTreeSet<_>>()
+        places.collect::<BTreeSet<_>>()
     };
     loop {
         let remains = assemble(&blocks).await;
@@ -150,7 +156,7 @@ async fn assemble(blocks: &[LocatedBlock]) -> Remains {
         for (read, datanode) in reads.await.into_iter().zip(datanodes) {
             match read {
                 Ok(bytes) => replicas.push(bytes),
-                Err(error) => bad_replicas.push(format!("blk_{} on {}: {error:#}", block.id, datanode.address.ip)),
+                Err(error) => bad_replicas.push((BlockId(block.id), format!("{}: {error:#}", datanode.address.ip))),
             }
         }
         if replicas.is_empty() {

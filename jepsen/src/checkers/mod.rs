@@ -16,17 +16,18 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use trimaran_proto::BlockId;
 
 use crate::history::{Event, History};
 use crate::workloads::Target;
 
 /// The faults after which less is promised.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Mishaps {
     /// In each of these spans, some datanode lost what it had not synced.
     pub power_cuts: Vec<Range<Duration>>,
-    /// By each of these times, closed replicas had been damaged. All of a run's are on one datanode.
-    pub damage: Vec<Duration>,
+    /// By each time, a replica of that complete block had been damaged. All of a run's are on one datanode.
+    pub damage: Vec<(Duration, BlockId)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

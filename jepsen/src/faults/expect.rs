@@ -66,7 +66,8 @@ impl Before {
             }
             Expectation::NoSecession => {
                 let others = Node::namenodes().filter(|node| !nodes.contains(node));
-                let change = ChangeNamenodes { add: Vec::new(), remove: others.map(|it| it.to_string().into()).collect() };
+                let change =
+                    ChangeNamenodes { add: Vec::new(), remove: others.map(|it| it.to_string().into()).collect() };
                 // It must have given the call up before it can reach a leader again, who might carry it out.
                 let client = rig.client.with_timeout(REFUSAL_PATIENCE);
                 let answer = client.call_namenode(nodes[0].position(), request::Kind::ChangeNamenodes(change)).await;

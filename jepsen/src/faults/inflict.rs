@@ -10,6 +10,7 @@ use futures_util::future::try_join_all;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
+use trimaran_proto::BlockId;
 use trimaran_proto::api::request;
 use trimaran_tests::{eventually, until_ok};
 
@@ -52,6 +53,8 @@ pub struct Nemesis<'a> {
     origin: Instant,
     rng: RefCell<Rng>,
     timeline: RefCell<Vec<Struck>>,
+    /// The blocks that have had a replica damaged, each with a time just after.
+    pub rotted: RefCell<Vec<(Duration, BlockId)>>,
 }
 
 /// The namenodes in the order of [`Who::NAMENODES`].
@@ -71,7 +74,7 @@ impl Cast {
 
 impl<'a> Nemesis<'a> {
     pub fn new(rig: &'a Rig, seed: u64, origin: Instant) -> Self {
-        Self { rig, origin, rng: Rng::with_seed(seed).into(), timeline: RefCell::default() }
+        Self { rig, origin, rng: Rng::with_seed(seed).into(), timeline: RefCell::default(), rotted: RefCell::default() }
     }
 
     pub fn timeline(&self) -> Vec<Struck> {
@@ -160,6 +163,7 @@ impl<'a> Nemesis<'a> {
             &Fault::Flip(part) => return self.flip(hosts[0], part, &mut rng, hold).await,
             &Fault::Rot(most) => {
                 let blocks = damage::rot(self.rig, nodes[0], most, &mut rng).await;
+                self.rotted.borrow_mut().extend(blocks.iter().map(|&block| (self.origin.elapsed(), block)));
                 return Ok(blocks.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "));
             }
             &Fault::ClockJump(seconds) => {

@@ -99,7 +99,11 @@ pub fn all() -> Vec<Scenario> {
             &[FREQUENT_CHECKPOINTS],
             script(3, &[&[power_cut(&[Leader], 0)], &[kill(&followers, 0)], &[power_cut(&Who::NAMENODES, 0)]]),
         ),
-        scenario("c10", &[], script(2, &[&[isolated_leader(0).expecting(&[NoSecession, AnotherLeader, Service])], &[watch(2000)]])),
+        scenario(
+            "c10",
+            &[],
+            script(2, &[&[isolated_leader(0).expecting(&[NoSecession, AnotherLeader, Service])], &[watch(2000)]]),
+        ),
         scenario(
             "c12",
             &[],

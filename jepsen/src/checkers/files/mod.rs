@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use trimaran_proto::BlockId;
+
 use super::{Invariant, Mishaps, Violation};
 use crate::contents::FILE_BYTES_MAX;
 use crate::history::{Answer, Call, Contents, Event, FileCall, Flush, Outcome, WriterId};
@@ -19,14 +21,15 @@ pub enum Remains {
         /// The file, put together so often that every readable replica is used.
         copies: Vec<Contents>,
         /// The replicas that the namenode counts on, and that cannot be read.
-        bad_replicas: Vec<String>,
+        bad_replicas: Vec<(BlockId, String)>,
     },
 }
 
-/// Whether the file may have been down to one replica when replicas were damaged.
-pub fn is_forfeit(events: &[&Event], mishaps: &Mishaps) -> bool {
-    let lowerings = events.iter().filter(|event| event.call == Call::File(FileCall::SetReplication(1)));
-    lowerings.into_iter().any(|lowering| mishaps.damage.iter().any(|&damaged| lowering.start <= damaged))
+/// Whether one of the file's `blocks` was damaged when it may have been on its way down to one replica.
+pub fn is_forfeit(events: &[&Event], blocks: &[BlockId], mishaps: &Mishaps) -> bool {
+    let lowering = events.iter().find(|event| event.call == Call::File(FileCall::SetReplication(1)));
+    let mut damage = mishaps.damage.iter().filter(|(_, block)| blocks.contains(block));
+    lowering.is_some_and(|lowering| damage.any(|&(damaged, _)| lowering.start <= damaged))
 }
 
 /// `events` are in the order in which they started. Gives the first violation, as the rest would follow from it.
@@ -112,8 +115,9 @@ impl<'a> File<'a> {
             Remains::Present { copies, bad_replicas } => {
                 let wrong = copies.iter().find_map(|&copy| judge(Seen::Contents(copy)));
                 // Nothing need have read a damaged replica yet.
-                let bad = bad_replicas.first().filter(|_| self.mishaps.damage.is_empty());
-                wrong.or_else(|| Some((Invariant::Heals, format!("a replica that counts cannot be read: {}", bad?))))
+                let bad =
+                    bad_replicas.iter().find(|(bad, _)| self.mishaps.damage.iter().all(|(_, block)| block != bad));
+                wrong.or_else(|| Some((Invariant::Heals, format!("a replica that counts cannot be read: {:?}", bad?))))
             }
         }
     }

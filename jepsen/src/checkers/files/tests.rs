@@ -30,8 +30,11 @@ fn read(seam: u64, length: u64) -> Step {
     (FileCall::Read, done(Answer::Contents(bytes(seam, length))))
 }
 
-fn present(copies: &[Contents], bad_replicas: &[&str]) -> Remains {
-    Remains::Present { copies: copies.into(), bad_replicas: bad_replicas.iter().map(|&bad| bad.into()).collect() }
+fn present(copies: &[Contents], bad_blocks: &[i64]) -> Remains {
+    Remains::Present {
+        copies: copies.into(),
+        bad_replicas: bad_blocks.iter().map(|&bad| (BlockId(bad), String::new())).collect(),
+    }
 }
 
 /// Step n lasts from 10n to 10n + 1 ms.
@@ -120,20 +123,23 @@ fn a_file_is_gone_just_when_it_was_deleted() {
 #[test]
 fn every_replica_must_end_right() {
     let story = [open(A, 0), write(A, 100, Close, YES)];
-    let damaged = Mishaps { damage: vec![Duration::ZERO], ..Mishaps::default() };
-    let end = |remains, mishaps| judge_with(&story, Some(remains), mishaps);
-    assert_eq!(end(present(&[bytes(100, 100), bytes(99, 100)], &[]), &damaged), Some(Faithful));
-    assert_eq!(end(Remains::Lost(String::new()), &damaged), Some(LastCopy));
-    assert_eq!(end(present(&[bytes(100, 100)], &["rotten"]), &damaged), None);
-    assert_eq!(end(present(&[bytes(100, 100)], &["rotten"]), &Mishaps::default()), Some(Heals));
+    let damaged = Mishaps { damage: vec![(Duration::ZERO, BlockId(1))], ..Mishaps::default() };
+    let end = |remains| judge_with(&story, Some(remains), &damaged);
+    assert_eq!(end(present(&[bytes(100, 100), bytes(99, 100)], &[])), Some(Faithful));
+    assert_eq!(end(Remains::Lost(String::new())), Some(LastCopy));
+    assert_eq!(end(present(&[bytes(100, 100)], &[1])), None);
+    assert_eq!(end(present(&[bytes(100, 100)], &[1, 2])), Some(Heals));
 }
 
 #[test]
 fn only_damage_after_a_lowering_to_one_replica_forfeits_a_file() {
-    let forfeit = |replicas, millis| {
+    let forfeit = |replicas, millis, block| {
         let events = events(&[open(A, 0), (FileCall::SetReplication(replicas), UNKNOWN)]);
-        let mishaps = Mishaps { damage: vec![Duration::from_millis(millis)], ..Mishaps::default() };
-        is_forfeit(&events.iter().collect::<Vec<_>>(), &mishaps)
+        let mishaps = Mishaps { damage: vec![(Duration::from_millis(millis), BlockId(block))], ..Mishaps::default() };
+        is_forfeit(&events.iter().collect::<Vec<_>>(), &[BlockId(1)], &mishaps)
     };
-    assert_eq!([forfeit(1, 15), forfeit(1, 5), forfeit(2, 15)], [true, false, false]);
+    assert_eq!(
+        [forfeit(1, 15, 1), forfeit(1, 5, 1), forfeit(2, 15, 1), forfeit(1, 15, 2)],
+        [true, false, false, false]
+    );
 }
