@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use strum::VariantArray;
 use tokio::time::timeout;
 use trimaran_tests::process::{Group, succeed};
 
@@ -54,6 +53,9 @@ pub struct Options {
     /// An environment variable for the nodes; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub env: Vec<(String, String)>,
+    /// Keep the history, logs and data of runs that pass, too
+    #[arg(long)]
+    pub keep: bool,
     /// Where each run gets a directory
     #[arg(long, value_name = "DIR", default_value = "target/jepsen")]
     pub out: PathBuf,
@@ -135,7 +137,7 @@ impl Planner<'_> {
     fn mix(&mut self, seed: u64) -> Result<Option<Spec>> {
         let asked = &self.options.faults[..];
         let mut kinds: Vec<Kind> = match asked {
-            [] => Kind::VARIANTS.iter().copied().filter(|&kind| kind != Kind::None).collect(),
+            [] => Kind::usual_mix(),
             _ => asked.into(),
         };
         for &kind in &kinds {
@@ -149,7 +151,8 @@ impl Planner<'_> {
             return Ok(None);
         }
         let plan = faults::plan(seed, &kinds, Duration::from_secs(self.options.seconds));
-        self.spec(format!("seed-{seed}"), seed, disks, plan, &[]).map(Some)
+        let settings = Vec::from_iter(kinds_in(&plan).contains(&Kind::Snapshot).then_some(faults::QUICK_PURGES));
+        self.spec(format!("seed-{seed}"), seed, disks, plan, &settings).map(Some)
     }
 
     fn scripted(&mut self, scenario: &scenarios::Scenario, seed: u64) -> Result<Option<Spec>> {
@@ -175,7 +178,7 @@ impl Planner<'_> {
             clocks_jump: kinds_in(&plan).contains(&Kind::ClockJump),
             settings: settings.collect(),
         };
-        Ok(Spec { name, seed, blueprint, plan })
+        Ok(Spec { name, seed, blueprint, plan, keep: self.options.keep })
     }
 }
 
@@ -212,7 +215,7 @@ async fn run_one(spec: &Spec, options: &Options, runner: &Path, dir: PathBuf) ->
         calls.unknown
     );
     summary.problems().iter().for_each(|problem| println!("  {}", problem.replace('\n', "\n    ")));
-    let unwanted = if summary.passed() { &run::evidence(&dir)[..] } else { &[] };
+    let unwanted = if spec.keeps(&summary) { &[] } else { &run::evidence(&dir)[..] };
     for unwanted in unwanted.iter().chain([&dir.join("disks")]).filter(|path| path.exists()) {
         fs::remove_dir_all(unwanted).with_context(|| format!("cannot remove {}", unwanted.display()))?;
     }

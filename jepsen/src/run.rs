@@ -31,6 +31,8 @@ pub struct Spec {
     pub seed: u64,
     pub blueprint: Blueprint,
     pub plan: Vec<Episode>,
+    /// Whether to keep the evidence of a run that passes.
+    pub keep: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -52,6 +54,10 @@ pub struct Summary {
 }
 
 impl Spec {
+    pub fn keeps(&self, summary: &Summary) -> bool {
+        self.keep || !summary.passed()
+    }
+
     pub fn write(&self, dir: &Path) -> Result<()> {
         write_json(&dir.join(SPEC_FILE), self)
     }
@@ -107,12 +113,12 @@ pub async fn run(dir: &Path) -> Result<()> {
     let calls = Calls::of(history.events.iter().map(|event| &event.outcome));
     let summary = Summary { name: spec.name.clone(), verdict, complaints, calls, faults, duration };
     fs::write(dir.join("report.html"), report::page(&spec, &summary, &history, &timeline))?;
-    if !summary.passed() {
+    if spec.keeps(&summary) {
         write_json(&dir.join("history.json"), &history)?;
         write_lines(&dir.join("history.txt"), history.events.iter())?;
         write_lines(&dir.join("faults.txt"), timeline.iter())?;
     }
-    rig.stop(!summary.passed()).await?;
+    rig.stop(spec.keeps(&summary)).await?;
     write_json(&dir.join(SUMMARY_FILE), &summary)
 }
 

@@ -12,11 +12,15 @@ pub mod scenarios;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 pub use self::inflict::{Nemesis, Struck};
 pub use self::plan::plan;
 use crate::rig::simulated::Behaviour;
 use crate::rig::{Abilities, DATANODES, DiskKind};
+
+/// With this setting, a namenode that is down for a second or two needs a snapshot.
+pub const QUICK_PURGES: &str = "trimaran.checkpoint.log-bytes=256k";
 
 #[derive(
     Clone,
@@ -59,6 +63,12 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Every fault. Those that lose the most are named again, and so come up more often.
+    pub fn usual_mix() -> Vec<Self> {
+        let faults = Self::VARIANTS.iter().copied().filter(|&kind| kind != Self::None);
+        faults.chain([Self::Kill, Self::Kill, Self::PowerCut, Self::PowerCut, Self::Blackout]).collect()
+    }
+
     /// What this kind needs and the run lacks.
     pub fn lacks(self, abilities: &Abilities, disks: DiskKind) -> Option<&'static str> {
         use Kind::*;

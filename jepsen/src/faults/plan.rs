@@ -12,6 +12,8 @@ use crate::rig::DATANODES;
 use crate::rig::simulated::Behaviour;
 
 const STRIKES_PER_EPISODE_MAX: usize = 3;
+/// For a namenode to start and read its damage, or for libfaketime to read a new offset.
+const TIME_TO_NOTICE: Duration = Duration::from_millis(1500);
 /// Certificates allow a clock to lag by a day.
 const CLOCK_JUMP_SECONDS_MAX: i64 = 24 * 3600;
 
@@ -47,7 +49,9 @@ impl Planner {
             let kind = self.pick(kinds);
             let (fault, on) = self.fault(kind);
             let after = if strikes.is_empty() { Duration::ZERO } else { self.millis(0, 1500) };
-            let strike = Strike { kind, fault, on, after, lasts: self.length(), expect: Vec::new() };
+            let slow_to_tell = matches!(fault, Fault::Flip(_) | Fault::ClockJump(_));
+            let lasts = self.length() + if slow_to_tell { TIME_TO_NOTICE } else { Duration::ZERO };
+            let strike = Strike { kind, fault, on, after, lasts, expect: Vec::new() };
             if !strikes.iter().any(|other| conflict(&strike, other)) {
                 strikes.push(strike);
             }

@@ -8,7 +8,7 @@ use super::{Cut, Direction, Episode, Fault, Kind, Part, Strike, Who};
 use crate::rig::simulated::Behaviour;
 
 const DAY_SECONDS: i64 = 24 * 3600;
-const FREQUENT_CHECKPOINTS: &str = "trimaran.checkpoint.log-bytes=8k";
+const FREQUENT_CHECKPOINTS: &str = "trimaran.checkpoint.log-bytes=32k";
 /// So that a busy machine causes no election where a scenario demands none.
 const CALM_ELECTIONS: &str = "trimaran.election-timeout=600ms";
 
@@ -89,7 +89,7 @@ pub fn all() -> Vec<Scenario> {
                         Strike { on: vec![Leader], ..watch(0).after(100).expecting(&[Refusal]) },
                     ],
                     &[pause(&[Leader], 2000).expecting(&[AnotherLeader, Service])],
-                    &[watch(3000)],
+                    &[watch(8000)],
                 ],
             ),
         ),

@@ -21,6 +21,8 @@ use super::{Abilities, Disk, Node};
 const RESTART_DELAY: Duration = Duration::from_millis(500);
 /// How long after a fault of its disk a node may still end because of it.
 const AFTERMATH: Duration = Duration::from_secs(5);
+/// Other threads may log while one ends the process.
+const LAST_LINES: usize = 10;
 
 /// What never changes about a host.
 pub struct Wiring {
@@ -179,10 +181,14 @@ impl Host {
         (state.process, state.due) = (None, Some(now + RESTART_DELAY));
         state.exits += 1;
         let excused = state.disk_faults > 0 || state.excused_until.is_some_and(|until| now < until);
-        // No disk excuses a crash.
-        Ok((!excused || status.signal().is_some()).then(|| {
-            format!("{} ended unasked, with {status}: {}", self.node(), self.log().lines().last().unwrap_or_default())
-        }))
+        let log = self.log();
+        let last_words = || log.lines().rev().take(LAST_LINES);
+        // No disk excuses a crash. A namenode that gives up says so, and then aborts.
+        let gave_up =
+            status.signal() == Some(Signal::ABORT.as_raw()) && last_words().any(|it| it.contains("stopping: "));
+        let is_orderly = status.code().is_some() || gave_up;
+        let last_line = last_words().next().unwrap_or_default();
+        Ok((!(excused && is_orderly)).then(|| format!("{} ended unasked, with {status}: {last_line}", self.node())))
     }
 
     /// Puts the node's wall clock this many seconds ahead of the machine's. It notices within a second or two.
