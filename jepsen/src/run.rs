@@ -1,7 +1,7 @@
 //! One run: workloads under faults, then the checks.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -102,7 +102,9 @@ pub async fn run(dir: &Path) -> Result<()> {
         Err(error) = rig.supervise(&complain) => return Err(error),
     };
 
-    let mut complaints = complaints.take();
+    // A node that cannot start says the same again and again.
+    let mut said = HashSet::new();
+    let mut complaints: Vec<String> = complaints.take().into_iter().filter(|it| said.insert(it.clone())).collect();
     for host in rig.hosts() {
         let log = host.log();
         let panics = log.lines().filter(|line| line.contains("panicked at"));
