@@ -166,6 +166,7 @@ impl Sessions {
                 draining: self.draining.load(Ordering::Relaxed).then_some(true),
                 format_max: Some(format_max()),
                 release: Some(env!("CARGO_PKG_VERSION").into()),
+                certificate_expires: self.credentials.identity().map(|identity| identity.expires),
             };
             outbox.send(from_datanode::Kind::Heartbeat(heartbeat)).await?;
             let _ = timeout(self.heartbeat_interval, changes.changed()).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use trimaran_client::Timestamp;
-use trimaran_client::api::{BackupStatus, ClusterStatus, DatanodeReport, NamenodeStatus, Quarantine, ServiceState};
+use trimaran_client::api::{BackupStatus, ClusterStatus, DatanodeReport, Quarantine, ServiceState};
 use trimaran_peer::EXPIRY_WARNING;
 
 use super::output::{age, listed, moment, or_dash, size, span};
@@ -48,7 +48,8 @@ pub fn concerns(survey: &Survey, health: Result<&Health, &String>, now: Timestam
     found.extend(of_group(survey));
     found.extend(of_backups(survey, now));
     found.extend(of_upgrade(survey));
-    found.extend(survey.members().filter_map(|(_, status)| of_certificate(status, now)));
+    found.extend(survey.members().filter_map(|(_, it)| of_certificate(&it.name, it.certificate_expires?, now)));
+    found.extend(health.ok().and_then(|health| of_datanode_certificates(&health.datanodes, now)));
     found
 }
 
@@ -168,14 +169,21 @@ fn of_upgrade(survey: &Survey) -> Option<Concern> {
     })
 }
 
-fn of_certificate(status: &NamenodeStatus, now: Timestamp) -> Option<Concern> {
-    let expires = status.certificate_expires.filter(|expires| expires.minus(EXPIRY_WARNING) < now)?;
-    Some(concern!("certificate_expiring", "The certificate of {} ends at {}", status.name, or_dash(moment(expires))))
+fn of_certificate(node: &str, expires: Timestamp, now: Timestamp) -> Option<Concern> {
+    (expires.minus(EXPIRY_WARNING) < now)
+        .then(|| concern!("certificate_expiring", "The certificate of {node} ends at {}", or_dash(moment(expires))))
+}
+
+/// Thousands may have been issued together, so only the first to end is named.
+fn of_datanode_certificates(reports: &[DatanodeReport], now: Timestamp) -> Option<Concern> {
+    let known = reports.iter().filter_map(|report| Some((report.certificate_expires?, report)));
+    let (expires, first) = known.min_by_key(|&(expires, _)| expires)?;
+    of_certificate(&format!("datanode {}", label(&first.datanode)), expires, now)
 }
 
 #[cfg(test)]
 mod tests {
-    use trimaran_client::api::{Backup, FailedVolume, NamenodeAddress, NamenodeMember, Usage};
+    use trimaran_client::api::{Backup, FailedVolume, NamenodeAddress, NamenodeMember, NamenodeStatus, Usage};
 
     use super::*;
 
@@ -235,6 +243,7 @@ mod tests {
         assert_eq!(kinds(|all, _| all[1].format_max = 2), ["upgrade_under_way"]);
         assert_eq!(kinds(|all, _| all.iter_mut().for_each(|status| status.format_max = 2)), ["upgrade_to_finalize"]);
         assert_eq!(kinds(|all, _| all[1].certificate_expires = Some(Timestamp(NOW.0 + 9))), ["certificate_expiring"]);
+        assert_eq!(kinds(|_, health| health.datanodes[0].certificate_expires = Some(NOW)), ["certificate_expiring"]);
     }
 
     #[test]

@@ -214,7 +214,8 @@ impl Datanodes {
         let report = |known: Arc<Registration>| {
             let contact = contacts.get(&known.datanode.id);
             let said = contact.filter(|_| !known.dead()).map(|contact| Heartbeat::clone(&contact.heartbeat));
-            let Heartbeat { volumes, failed_volumes, streams, format_max, release, .. } = said.unwrap_or_default();
+            let Heartbeat { volumes, failed_volumes, streams, format_max, release, certificate_expires, .. } =
+                said.unwrap_or_default();
             DatanodeReport {
                 datanode: known.datanode.clone(),
                 live: !known.dead(),
@@ -228,6 +229,7 @@ impl Datanodes {
                 streams,
                 format_max,
                 release,
+                certificate_expires,
             }
         };
         registered.into_iter().map(report).collect()
