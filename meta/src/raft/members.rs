@@ -12,6 +12,7 @@ use super::node::RaftNode;
 use super::wire::Member;
 use crate::fatal::OrStop;
 
+pub const GROUP_SIZES: [usize; 3] = [1, 3, 5];
 /// A member this many log entries behind catches up in moments.
 const LAG_MAX: u64 = 100;
 
@@ -37,13 +38,6 @@ pub enum MemberChange {
 }
 
 impl RaftNode {
-    /// Whether it has never been given a log entry or a snapshot.
-    pub fn is_empty(&self) -> bool {
-        let metrics = self.raft.metrics();
-        let metrics = metrics.borrow_watched();
-        metrics.last_log_index.is_none() && metrics.membership_config.log_id().is_none()
-    }
-
     pub async fn found(&self, members: impl IntoIterator<Item = (u64, &NamenodeAddress)>) -> Result<(), FsError> {
         let members: BTreeMap<u64, Member> = members.into_iter().map(|(id, address)| (id, address.into())).collect();
         self.raft.initialize(members).await.map_err(|error| refusal!(Io, "cannot found the cluster: {error}"))

@@ -15,6 +15,6 @@ mod tests;
 mod types;
 mod wire;
 
-pub use members::MemberChange;
+pub use members::{GROUP_SIZES, MemberChange};
 pub use node::{LOG_DIR, Leader, RaftNode, STATE_DIR};
 pub use stopped::Stopped;

@@ -46,6 +46,7 @@ pub struct RaftNode {
     pub(super) raft: Raft,
     pub(super) election_timeout: Duration,
     digest: watch::Receiver<Option<StateDigest>>,
+    log: LogReader,
     store: Store,
     applied: watch::Receiver<u64>,
     lease: LeaseClock,
@@ -113,7 +114,7 @@ impl RaftNode {
             Raft::new(id, raft_config(settings)?.into(), network, log, machine).await.map_err(io::Error::other)?;
         let checkpoints = Checkpoints {
             raft: raft.clone(),
-            log: reader,
+            log: reader.clone(),
             traffic: traffic.clone(),
             log_bytes: settings.checkpoint_log_bytes,
             period: settings.checkpoint_period,
@@ -124,12 +125,23 @@ impl RaftNode {
             digest,
             election_timeout,
             raft,
+            log: reader,
             store,
             applied,
             lease: LeaseClock::new(2 * settings.election_timeout),
             traffic,
             addresses,
         })
+    }
+
+    /// Whether it has never been given a log entry or a snapshot. Raft's metrics cannot tell: they start out blank.
+    pub fn is_empty(&self) -> bool {
+        self.log.last().is_none() && self.applied_index() == 0
+    }
+
+    /// Right from the start, unlike the term in Raft's metrics.
+    pub fn stored_term(&self) -> u64 {
+        self.log.term()
     }
 
     pub fn server(&self) -> PeerServer<RaftServer> {

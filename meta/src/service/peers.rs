@@ -12,12 +12,12 @@ use super::leadership::Leadership;
 use super::namenode::Service;
 use crate::apply::arrangements;
 use crate::edits::duty;
+use crate::raft::GROUP_SIZES;
 use crate::store::records::Namenodes;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 const FOUNDING_POLL_FIRST: Duration = Duration::from_millis(10);
 const FOUNDING_POLL_MAX: Duration = Duration::from_millis(500);
-const GROUP_SIZES: [usize; 3] = [1, 3, 5];
 
 impl Service {
     /// At the addresses in the site files, for those that are in them.

@@ -120,6 +120,16 @@ impl LogReader {
         self.index.lock().last()
     }
 
+    pub fn purged(&self) -> Option<wire::LogId> {
+        self.index.lock().purged
+    }
+
+    /// The highest in the vote and the entries.
+    pub fn term(&self) -> u64 {
+        let index = self.index.lock();
+        index.vote.map(|vote| vote.term).max(index.last().map(|id| id.term)).unwrap_or_default()
+    }
+
     /// Blocks.
     pub fn each_entry(
         &self,
