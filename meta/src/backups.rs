@@ -1,9 +1,11 @@
 //! Copying the state to a backup directory, on a schedule and when asked, while serving.
 //!
-//! Invariant: a directory gets a backup's name only once it is whole, synced and verified.
+//! Invariant: a directory gets a backup's name only once it is whole, synced and verified. Only backups of the
+//! same founding make way for it, or namenodes that were formatted by mistake would prune all that can undo that.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,7 @@ use trimaran_proto::api::{Backup, Nothing, query};
 use trimaran_proto::data_dir::{DataDir, create_dir_durably, sync_dir};
 
 use crate::config::{BackupSettings, Config};
-use crate::directory::{BACKUP, Error, ROLE, STAGE};
+use crate::directory::{self, BACKUP, Error, FOUNDING, ROLE, STAGE};
 use crate::raft::STATE_DIR;
 use crate::service::Service;
 use crate::store::{Checkpoint, Store};
@@ -26,7 +28,8 @@ const FIRST_DELAY: Duration = Duration::from_secs(60);
 pub async fn run(service: Arc<Service>) {
     let Some(settings) = service.config.settings.backups.clone() else { return };
     let (config, dir) = (service.config.clone(), settings.dir.clone());
-    let latest = tokio::task::spawn_blocking(move || own_backups(&config, &dir).ok()?.pop()).await.ok().flatten();
+    let latest =
+        tokio::task::spawn_blocking(move || own_backups(&config, &dir, |_| true).ok()?.pop()).await.ok().flatten();
     let age = latest.as_ref().map(|latest| Duration::from_millis((Timestamp::now().0 - latest.taken.0).max(0) as u64));
     let mut wait =
         age.map_or(Duration::ZERO, |age| settings.period.saturating_sub(age)).max(FIRST_DELAY.min(settings.period));
@@ -56,15 +59,17 @@ async fn back_up(service: &Arc<Service>, settings: &BackupSettings) -> Result<Ba
     service.call_as_superuser(query::Kind::Sync(Nothing {})).await?;
     let taken = Timestamp::now();
     let (checkpoint, applied_index) = service.raft.checkpoint().await;
-    let (config, settings, format) = (service.config.clone(), settings.clone(), service.raft.view().globals.format);
+    let (config, settings, globals) = (service.config.clone(), settings.clone(), service.raft.view().globals);
     let write = move || {
-        let backup = write(&config, &settings.dir, &checkpoint, (taken, applied_index, format))?;
-        for old in own_backups(&config, &settings.dir)?
-            .iter()
-            .filter(|old| old.path != backup.path)
-            .rev()
-            .skip(settings.keep - 1)
-        {
+        let origin = Origin { taken, applied_index, format: globals.format, founding: globals.founding };
+        // Half a backup must not keep a full disk full.
+        let backup = write(&config, &settings.dir, &checkpoint, origin)
+            .inspect_err(|_| drop(unfinished(&config, &settings.dir)))?;
+        // Those from before a restore may be all that knows the blocks in quarantine.
+        let is_spared = |old: &Backup| globals.quarantine.is_some_and(|quarantine| old.taken < quarantine.since);
+        let mut earlier = own_backups(&config, &settings.dir, |found| found.field(FOUNDING).ok() == globals.founding)?;
+        earlier.retain(|old| old.path != backup.path && !is_spared(old));
+        for old in earlier.iter().rev().skip(settings.keep - 1) {
             // Renamed first, so that half a backup never has a backup's name.
             let doomed = unfinished(&config, &settings.dir)?;
             fs::rename(&old.path, &doomed)?;
@@ -84,23 +89,47 @@ fn unfinished(config: &Config, dir: &Path) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-fn write(
-    config: &Config,
-    dir: &Path,
-    checkpoint: &Checkpoint,
-    (taken, applied_index, format): (Timestamp, u64, u32),
-) -> Result<Backup, Error> {
+/// Which state a backup is of.
+struct Origin {
+    taken: Timestamp,
+    applied_index: u64,
+    format: u32,
+    founding: Option<u64>,
+}
+
+/// A namenode whose disk is full stops, and all of them would fill theirs in the same hour.
+fn check_room(config: &Config, dir: &Path, checkpoint: &Checkpoint) -> io::Result<()> {
+    if dir.metadata()?.dev() != config.dir.metadata()?.dev() {
+        return Ok(());
+    }
+    let state_bytes: u64 = checkpoint.files()?.iter().map(|(_, bytes)| bytes).sum();
+    // The backup, as much again for compactions, and the log of two checkpoints.
+    let needed = state_bytes.saturating_add(config.settings.checkpoint_log_bytes).saturating_mul(2);
+    let free = rustix::fs::statvfs(dir).map(|found| found.f_bavail.saturating_mul(found.f_frsize))?;
+    if free < needed {
+        let (dir, free, needed) = (dir.display(), free >> 20, needed >> 20);
+        return Err(io::Error::other(format!(
+            "{dir} shares the namenode's disk, which has {free} MiB free and needs {needed} for both"
+        )));
+    }
+    Ok(())
+}
+
+fn write(config: &Config, dir: &Path, checkpoint: &Checkpoint, origin: Origin) -> Result<Backup, Error> {
+    let Origin { taken, applied_index, format, founding } = origin;
     create_dir_durably(dir).map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", dir.display())))?;
     let draft = unfinished(config, dir)?;
-    let fields = [
-        ("cluster", config.cluster.to_string()),
-        ("name", config.name.to_string()),
-        (STAGE, BACKUP.into()),
-        ("taken", taken.0.to_string()),
-        ("index", applied_index.to_string()),
-    ];
-    DataDir::format(&draft, ROLE, &fields)?;
-    DataDir::open(&draft, ROLE)?.raise_format(format)?;
+    check_room(config, dir, checkpoint)?;
+    // It has every name and extended attribute, and may be on a share that others can read.
+    DirBuilder::new().mode(0o700).create(&draft)?;
+    let claimed = directory::claim(config, &draft, BACKUP)?;
+    claimed.raise_format(format)?;
+    claimed.set_fields(&[
+        ("taken", Some(taken.0.to_string())),
+        ("index", Some(applied_index.to_string())),
+        (FOUNDING, founding.map(|id| id.to_string())),
+    ])?;
+    drop(claimed);
     Store::create_from(checkpoint.dir(), &draft.join(STATE_DIR))?;
     let time = jiff::Timestamp::from_millisecond(taken.0).map_err(io::Error::other)?.strftime("%Y%m%dT%H%M%S%.3fZ");
     let path = dir.join(format!("{}-{time}-{applied_index}", config.name));
@@ -110,10 +139,10 @@ fn write(
 }
 
 /// Oldest first. A backup that has been renamed, or is being read, is not among them, and so is never removed.
-fn own_backups(config: &Config, dir: &Path) -> io::Result<Vec<Backup>> {
+fn own_backups(config: &Config, dir: &Path, counts: impl Fn(&DataDir) -> bool) -> io::Result<Vec<Backup>> {
     let ours = |path: PathBuf| {
         let name = path.file_name()?.to_str()?.strip_prefix(&format!("{}-", config.name))?;
-        let found = DataDir::open(&path, ROLE).ok()?;
+        let found = DataDir::open(&path, ROLE).ok().filter(&counts)?;
         found
             .expect_field("cluster", config.cluster)
             .and(found.expect_field("name", &config.name))

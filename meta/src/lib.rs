@@ -3,8 +3,10 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `hadoop`, `grpc` | Turn a wire call into a request, and the outcome back. |
-//! | `duties`, `backups` | The leader's background work, and every namenode's. |
-//! | `offline`, `directory` | The data directory: formatting, dumping and restoring it. |
+//! | `duties` | The leader's background work. |
+//! | `offline` | Dumping and restoring a stopped namenode's data. |
+//! | `backups`, `revocations`, `superseded` | Every namenode's background work. |
+//! | `directory` | Formatting and opening the data directory. |
 //! | `service` | Route a request: read barrier, batch and propose, forward, hold. |
 //! | `audit_log` | Who did what, in HDFS's layout. |
 //! | `cluster` | Soft state: which datanodes are alive; replica placement. |
@@ -28,8 +30,10 @@ mod namenode;
 mod namespace;
 pub mod offline;
 mod raft;
+mod revocations;
 mod service;
 mod store;
+mod superseded;
 mod watchdog;
 mod worker;
 

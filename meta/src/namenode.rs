@@ -19,13 +19,16 @@ use crate::directory::{self, Error, RAFT_ID};
 use crate::grpc::{Conversations, DatanodeSessions, GrpcPort, PeerPort};
 use crate::hadoop::HadoopHandler;
 use crate::raft::RaftNode;
+use crate::revocations::{self, Revoked};
 use crate::service::{Service, Via};
-use crate::{backups, duties};
+use crate::{backups, duties, superseded};
 
 /// A few for each task of a large cluster's jobs.
 const CLIENT_CONNECTIONS_MAX: usize = 50_000;
 /// For a new connection to say anything at all.
 const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a silent namenode may keep clients of one that is starting waiting.
+const SUCCESSOR_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Serves until `stop` completes, and then hands over the lead. A fault after start-up ends the process.
 pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
@@ -33,18 +36,23 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     // A mistake in them is better met now than when this namenode leads.
     hosts_files::read(&config.settings.hosts_files)?;
     let dir = Arc::new(directory::open(&config)?);
+    let revoked = Revoked::read(&config.dir.join(revocations::FILE))?;
     let audit_log = config.settings.audit_log.as_ref().map(AuditLog::open).transpose()?;
     let raft = RaftNode::start(dir.field(RAFT_ID)?, dir.clone(), &config).await?;
     let (clients, peers) = (net::listen(config.rpc_address)?, net::listen(config.peer_address)?);
-    let (rpc, peer, applied_index) = (config.rpc_address, config.peer_address, raft.applied_index());
-    tracing::info!(name = %config.name, cluster = %config.cluster, %rpc, %peer, applied_index, "namenode started");
+    // The log beyond that is applied once a leader has said how much of it is committed.
+    let (rpc, peer, stored_index) = (config.rpc_address, config.peer_address, raft.applied_index());
+    tracing::info!(name = %config.name, cluster = %config.cluster, %rpc, %peer, stored_index, "namenode started");
 
     let us = Addressee::with_raft_id(config.cluster, &config.name, raft.id);
     let for_us = move |request| us.check(request);
     let (credentials, trusted) = (config.credentials.clone(), config.trusted.clone());
     let service = Service::new(config, raft, topology, audit_log);
     let judge = Arc::downgrade(&service);
-    credentials.heed_revocations(move |peer| judge.upgrade().is_none_or(|it| it.is_revoked(&peer.name, peer.issued)));
+    credentials.heed_revocations(move |peer| {
+        revoked.covers(&peer.name, peer.issued)
+            || judge.upgrade().is_none_or(|it| it.is_revoked(&peer.name, peer.issued))
+    });
     let sdk = GrpcPort::start(net::grpc_server().add_service(Conversations::server(service.clone(), Via::Client)));
     let for_namenodes = net::grpc_server()
         .add_service(InterceptedService::new(service.raft.server(), for_us.clone()))
@@ -55,8 +63,14 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     tokio::spawn(service.clone().follow_raft());
     tokio::spawn(duties::run(service.clone()));
     tokio::spawn(backups::run(service.clone()));
+    for file in revocations::files(&service.config) {
+        tokio::spawn(revocations::copy_to(service.clone(), file));
+    }
     tokio::spawn(credentials.clone().follow_file());
     PeerPort::new(credentials, for_namenodes, for_datanodes).listen(peers);
+    if let Ok(Some(successor)) = tokio::time::timeout(SUCCESSOR_PATIENCE, superseded::find_successor(&service)).await {
+        return Err(directory::mark_superseded(&dir, &successor));
+    }
     tokio::spawn(net::accept_each(clients, trusted, CLIENT_CONNECTIONS_MAX, move |stream, peer| {
         serve_client(stream, peer, hadoop.clone(), sdk.clone())
     }));
@@ -73,6 +87,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     tokio::select! {
         () = founding => {}
         () = stop => {}
+        successor = superseded::await_successor(&service) => return Err(directory::mark_superseded(&dir, &successor)),
     }
     service.step_aside().await;
     service.audit_log.iter().for_each(AuditLog::close);

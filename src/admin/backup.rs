@@ -92,16 +92,17 @@ fn list(dir: &Path) -> Result<()> {
         }
     }
     backups.sort_by_key(|&(taken, ..)| taken);
-    let rows = backups.iter().map(|(taken, path, Description { cluster, name, stored_index, .. })| {
+    let rows = backups.iter().map(|(taken, path, Description { cluster, name, founding, stored_index, .. })| {
         [
             path.display().to_string(),
             or_dash(moment(*taken)),
             name.to_string(),
             cluster.to_string(),
+            or_dash(*founding),
             stored_index.to_string(),
         ]
     });
-    say_table(&["PATH", "TAKEN", "NAMENODE", "CLUSTER"], &["INDEX"], rows)?;
+    say_table(&["PATH", "TAKEN", "NAMENODE", "CLUSTER", "FOUNDING"], &["INDEX"], rows)?;
     ensure!(unreadable == 0, "{unreadable} backup(s) cannot be read");
     Ok(())
 }

@@ -105,7 +105,7 @@ pub async fn recover(RecoverArgs { to_index, backup, target }: &RecoverArgs) -> 
         Ok(found) => {
             let log = match &found.last_index {
                 Ok(index) => format!("Its log ends at term {}, entry {index}", found.last_term),
-                Err(damage) => format!("Its log cannot be read ({damage}), so use that for --to-index"),
+                Err(damage) => format!("Its log cannot be used ({damage}), so use that for --to-index"),
             };
             say(format_args!("{name} has stored its state as of entry {}. {log}.", found.stored_index))?;
         }

@@ -1,15 +1,19 @@
 //! Backups, and carrying on from an earlier state: after losing every namenode, a majority, or a directory.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimaran_proto::BlockId;
 use trimaran_tests::fixtures::noise;
 use trimaran_tests::light::{Layout, calls};
+use trimaran_tests::process::succeed;
 use trimaran_tests::{Admin, Cluster, NAMENODES, eventually, throughout, until_ok};
 
+use crate::mistakes::format;
 use crate::namenodes::{admin, admin_of, await_concerns, await_whole, data_of, ensure_equal_digests, rebuild, role_in};
 use crate::replicas::{A_WHILE, Corpus, await_healthy, block_files, id_of, settle_disks};
 use crate::support::*;
@@ -18,7 +22,7 @@ use crate::support::*;
 const LARGE: usize = 2_200_000;
 
 /// With these further settings, on a cluster whose namenodes share a directory for backups.
-fn with_backups(settings: &[&str], test: impl AsyncFnOnce(&Cluster, &Path) -> Result<()>) {
+pub fn with_backups(settings: &[&str], test: impl AsyncFnOnce(&Cluster, &Path) -> Result<()>) {
     let home = tempfile::tempdir().expect("a directory");
     let dir = home.path().join("backups");
     let setup = steady().set("dfs.heartbeat.interval=500ms").set(&format!("trimaran.backup.dir={}", dir.display()));
@@ -26,7 +30,7 @@ fn with_backups(settings: &[&str], test: impl AsyncFnOnce(&Cluster, &Path) -> Re
     on_cluster_with(setup, async |cluster| test(cluster, &dir).await);
 }
 
-async fn back_up(cluster: &Cluster) -> Result<String> {
+pub async fn back_up(cluster: &Cluster) -> Result<String> {
     let printed = admin(cluster, "backup create").await?.expect(0, &["made and verified"]);
     Ok(printed.text.lines().next().context("no path")?.into())
 }
@@ -164,6 +168,131 @@ fn m3_a_restore_under_todays_datanodes_refuses_an_old_namenode_and_reuses_no_id(
         await_whole(cluster).await?;
         assert_eq!(cluster.client_of(old)?.list("/").await?, ["tomorrow", "yesterday"]);
         ensure_equal_digests(cluster).await
+    });
+}
+
+/// Starts a namenode that has to give up, and returns what it logged.
+async fn fail_to_start(cluster: &Cluster, namenode: &str) -> Result<String> {
+    let before = cluster.log(namenode).len();
+    let status = cluster.command(cluster.dir().join(namenode).join("start")).status().await?;
+    ensure!(status.code() == Some(1), "{namenode} ended with {status}");
+    Ok(cluster.log(namenode).split_off(before))
+}
+
+#[test]
+fn a_majority_that_was_given_up_for_lost_stops_once_it_meets_the_restored_namenode() {
+    with_backups(&[], async |cluster, _| {
+        let backup = back_up(cluster).await?;
+        cluster.kill(&NAMENODES).await?;
+        admin_of(cluster, "nn1", &format!("backup restore {backup} --yes")).await?.expect(0, &[]);
+        // Nothing can tell them yet.
+        cluster.restart(&["nn2", "nn3"]).await?;
+        let leader = cluster.leader().await?;
+        let follower = if leader == "nn2" { "nn3" } else { "nn2" };
+        cluster.kill(&[follower]).await?;
+        cluster.restart(&["nn1"]).await?;
+        cluster.expect_death(leader);
+        eventually("the old leader to stop", async || Ok(!cluster.is_running(leader))).await?;
+        assert!(cluster.log(leader).contains("restored on nn1"));
+
+        // One that starts later finds out by itself, and each remembers.
+        assert!(fail_to_start(cluster, follower).await?.contains("restored on nn1"));
+        cluster.kill(&["nn1"]).await?;
+        for old in [leader, follower] {
+            assert!(fail_to_start(cluster, old).await?.contains("admin namenode rebuild"));
+        }
+        cluster.restart(&["nn1"]).await?;
+        cluster.leader().await?;
+        rebuild(cluster, &[leader, follower]).await?;
+        await_whole(cluster).await?;
+        cluster.client()?.write_file("/after", b"after").await
+    });
+}
+
+#[test]
+fn namenodes_that_were_formatted_by_mistake_prune_no_backup_that_can_undo_it() {
+    with_backups(&["trimaran.backup.keep=1"], async |cluster, dir| {
+        let back_up_nn1 = async || admin(cluster, "backup create --namenode nn1").await.map(|it| it.expect(0, &[]));
+        cluster.client()?.write_file("/file", b"file").await?;
+        back_up_nn1().await?;
+        let good = backups_of(dir, "nn1").remove(0);
+        assert_eq!(good.metadata()?.permissions().mode() & 0o777, 0o700);
+        cluster.kill(&NAMENODES).await?;
+        NAMENODES.iter().try_for_each(|namenode| fs::remove_dir_all(data_of(cluster, namenode)))?;
+        succeed(&mut format(cluster, "nn1")?).await?;
+        cluster.restart(&NAMENODES).await?;
+        cluster.leader().await?;
+        back_up_nn1().await?;
+        back_up_nn1().await?;
+        assert!(good.exists() && backups_of(dir, "nn1").len() == 2);
+
+        cluster.kill(&NAMENODES).await?;
+        admin_of(cluster, "nn1", &format!("backup restore {} --yes", good.display())).await?.expect(0, &[]);
+        cluster.restart(&["nn1"]).await?;
+        await_contents(cluster, "/file", b"file").await?;
+        // Until the quarantine ends, the restore may yet be made again.
+        back_up_nn1().await?;
+        assert!(good.exists());
+        admin(cluster, "quarantine delete --yes").await?.expect(0, &[]);
+        back_up_nn1().await?;
+        assert!(!good.exists());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_backup_does_not_take_the_room_that_its_namenode_needs() {
+    with_backups(&["trimaran.checkpoint.log-bytes=1e"], async |cluster, dir| {
+        admin(cluster, "backup create").await?.expect(1, &["shares the namenode's disk"]);
+        assert_eq!(fs::read_dir(dir)?.count(), 0);
+        await_concerns(cluster, &["backup_failed"]).await.map(drop)
+    });
+}
+
+#[test]
+fn a_recovery_that_is_killed_loses_nothing_when_it_is_run_again() {
+    with_backups(&[], async |cluster, _| {
+        let backup = back_up(cluster).await?;
+        cluster.client()?.write_file("/only-in-the-log", b"logged").await?;
+        let (leader, [other, logless]) = cluster.roles().await?;
+        cluster.kill(&NAMENODES).await?;
+        let (data, conf) = (data_of(cluster, leader), cluster.dir().join(leader).join("conf"));
+        let version = fs::read_to_string(data.join("VERSION"))?;
+
+        // Killed while it builds the new state. A command that got further is undone, to keep the next steps alike.
+        let spare = cluster.scratch("spare");
+        succeed(cluster.command("cp").arg("-a").arg(&data).arg(&spare)).await?;
+        let mut command = cluster.trimaran("admin")?;
+        let mut recovering = command.args(["recover", "--yes", "--conf"]).arg(conf).stdout(Stdio::null()).spawn()?;
+        while !data.join("set-aside-draft/state").exists() && recovering.try_wait()?.is_none() {
+            tokio::task::yield_now().await;
+        }
+        let _ = recovering.kill().await;
+        if fs::read_to_string(data.join("VERSION"))? != version {
+            fs::remove_dir_all(&data)?;
+            fs::rename(spare, &data)?;
+        }
+        // And again, between moving the log and the state. No signal can be timed so well.
+        fs::create_dir(data.join("set-aside-1"))?;
+        fs::write(data.join("VERSION"), version + "moving-to=set-aside-1\n")?;
+        fs::rename(data.join("log"), data.join("set-aside-1/log"))?;
+        assert!(fail_to_start(cluster, leader).await?.contains("was cut short"));
+        admin_of(cluster, leader, "recover --yes").await?.expect(0, &["earlier data is in"]);
+        assert!(!data.join("set-aside-draft").exists());
+
+        // A lost log does not pass for an empty one.
+        let data = data_of(cluster, logless);
+        fs::remove_dir_all(data.join("log"))?;
+        admin(cluster, &format!("backup verify {}", data.display())).await?.expect(1, &["is missing"]);
+        admin_of(cluster, logless, "recover --yes").await?.expect(1, &["is missing"]);
+        // A directory that is not a namenode's is left as it was.
+        let data = data_of(cluster, other);
+        fs::remove_file(data.join("VERSION"))?;
+        admin_of(cluster, other, &format!("backup restore {backup} --yes")).await?.expect(1, &["not empty"]);
+        assert_eq!(fs::read_dir(data)?.count(), 2);
+
+        cluster.restart(&[leader]).await?;
+        await_contents(cluster, "/only-in-the-log", b"logged").await
     });
 }
 

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use trimaran_client::api::{Nothing, mutation};
 use trimaran_tests::light::calls;
 use trimaran_tests::process::{fail, succeed};
-use trimaran_tests::{Admin, Cluster, NAMENODES, eventually, throughout, until_ok};
+use trimaran_tests::{Admin, Cluster, NAMENODES, throughout, until_ok};
 
 use crate::replicas::{A_WHILE, block_files};
 use crate::support::*;
 
-fn format(cluster: &Cluster, node: &str) -> Result<tokio::process::Command> {
+pub fn format(cluster: &Cluster, node: &str) -> Result<tokio::process::Command> {
     let mut command = cluster.trimaran("namenode")?;
     command.arg("--format").arg("--conf").arg(cluster.dir().join(node).join("conf"));
     Ok(command)
@@ -23,10 +23,6 @@ fn edit_site(cluster: &Cluster, node: &str, edit: impl FnOnce(String) -> String)
     let after = edit(before.clone());
     ensure!(after != before, "the edit changed nothing");
     Ok(fs::write(path, after)?)
-}
-
-async fn await_log(cluster: &Cluster, node: &str, words: &str) -> Result<()> {
-    eventually(&format!("{node} to log {words:?}"), async || Ok(cluster.log(node).contains(words))).await
 }
 
 #[test]
@@ -65,7 +61,7 @@ fn m2_datanodes_keep_their_replicas_from_namenodes_that_were_founded_again() {
         cluster.restart(&NAMENODES).await?;
         for node in NAMENODES {
             until_ok("a namenode to answer", async || describe(cluster, node).await).await?;
-            await_log(cluster, node, "has no data").await?;
+            await_log(cluster, node, "has no data", 1).await?;
         }
         throughout(A_WHILE, async || {
             for node in NAMENODES {
@@ -80,7 +76,7 @@ fn m2_datanodes_keep_their_replicas_from_namenodes_that_were_founded_again() {
         cluster.restart(&["nn1"]).await?;
         cluster.leader().await?;
         for node in DATANODES {
-            await_log(cluster, node, "founded again").await?;
+            await_log(cluster, node, "founded again", 1).await?;
         }
         assert!(cluster.client()?.write_file("/new", b"data").await.is_err());
         assert_eq!((Admin::of(cluster)?.datanodes().await?.len(), replicas()), (0, before));
@@ -153,7 +149,7 @@ fn m6_a_directory_serves_one_process_and_its_clone_is_no_second_replica() {
         succeed(cluster.command("cp").arg("-r").arg(original).arg(clone)).await?;
         cluster.resume(&["dn1"])?;
         cluster.restart(&["dn2"]).await?;
-        await_log(cluster, "dn2", "is already running at").await?;
+        await_log(cluster, "dn2", "is already running at", 1).await?;
         assert_eq!(Admin::of(cluster)?.blocks("/file").await?[0].live, 1);
         Ok(())
     });

@@ -9,8 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimaran_peer::Role;
 use trimaran_proto::api::{ChangeNamenodes, mutation, request};
+use trimaran_proto::checksum::Crc;
 use trimaran_tests::light::{Client, calls};
-use trimaran_tests::{Cluster, NAMENODES, eventually, throughout, until_ok};
+use trimaran_tests::process::succeed;
+use trimaran_tests::{Cluster, NAMENODES, eventually, programs, throughout, until_ok};
 
 use crate::operator::{Printed, mortal, ours};
 use crate::support::*;
@@ -184,6 +186,41 @@ fn a_damaged_namenode_is_rebuilt_from_a_snapshot_and_digests_agree_under_load() 
     });
 }
 
+/// Changes a name in a stopped namenode's log, under a checksum that fits. `docs/formats/edit-log.md` has the layout.
+fn falsify_log(cluster: &Cluster, namenode: &str, from: &[u8; 8], to: &[u8; 8]) -> Result<()> {
+    let segment = data_of(cluster, namenode).join("log/000000000001.log");
+    let mut bytes = fs::read(&segment)?;
+    let at = bytes.windows(from.len()).position(|found| found == from).context("the name is not in the log")?;
+    bytes[at..at + to.len()].copy_from_slice(to);
+    let offset = at / 4096 * 4096;
+    let frame = &mut bytes[offset..];
+    let length = u32::from_be_bytes(frame[4..8].try_into()?) as usize;
+    let covered = [&offset.to_be_bytes(), &frame[..16], &frame[20..20 + length]].concat();
+    frame[16..20].copy_from_slice(&Crc::Crc32c.of(&covered).to_be_bytes());
+    Ok(fs::write(segment, bytes)?)
+}
+
+#[test]
+fn digests_find_the_namenode_whose_state_differs() {
+    on_cluster_with(steady().datanodes(0), async |cluster| {
+        cluster.client()?.affirm(&calls::mkdirs("/original")).await?;
+        let (_, [odd, _]) = cluster.roles().await?;
+        catch_up(cluster, odd).await?;
+        cluster.kill(&[odd]).await?;
+        falsify_log(cluster, odd, b"original", b"falsifie")?;
+        cluster.restart(&[odd]).await?;
+        catch_up(cluster, odd).await?;
+
+        let table = admin(cluster, "digests").await?.expect(1, &["DIFFER"]).text;
+        let digest_of = |name| table.lines().find_map(|row| row.strip_prefix(name)?.split_whitespace().next());
+        assert!(NAMENODES.iter().all(|&name| (digest_of(name) == digest_of(odd)) == (name == odd)), "{table}");
+        cluster.kill(&[odd]).await?;
+        rebuild(cluster, &[odd]).await?;
+        await_whole(cluster).await?;
+        ensure_equal_digests(cluster).await
+    });
+}
+
 fn addition(cluster: &Cluster, namenode: &str) -> Result<String> {
     let peer = cluster.node_setting(namenode, &format!("trimaran.namenode.peer-address.dev.{namenode}"))?;
     Ok(format!("{namenode} --rpc {} --peer {peer}", cluster.rpc_address(namenode)?))
@@ -309,5 +346,40 @@ fn with_preferred_leaders_a_client_of_two_namenodes_rides_through_the_death_of_e
         admin(cluster, "leader transfer").await?.expect(0, &["leads"]);
         assert_ne!(cluster.leader().await?, "nn1");
         client().call(&calls::status("/")).await.map(drop)
+    });
+}
+
+#[test]
+fn hadoop_with_two_namenodes_listed_rides_through_the_death_of_either() {
+    on_cluster_with(steady(), async |cluster| {
+        admin(cluster, "leader prefer nn1 nn2").await?.expect(0, &[]);
+        let site = cluster.conf_dir().join("hdfs-site.xml");
+        let listing_all = fs::read_to_string(&site)?;
+        ensure!(listing_all.contains("nn1,nn2,nn3"), "{listing_all}");
+        let home = cluster.scratch("load");
+        fs::create_dir(&home)?;
+        fs::copy(cluster.conf_dir().join("core-site.xml"), home.join("core-site.xml"))?;
+        fs::write(home.join("hdfs-site.xml"), listing_all.replace("nn1,nn2,nn3", "nn1,nn2"))?;
+
+        let mut load = cluster.hdfs(programs::source("tests/hosts/Load.java"));
+        load.arg(&home).env("HADOOP_CONF_DIR", &home).env("HADOOP_OPTS", "-XX:+UseSerialGC -XX:TieredStopAtLevel=1");
+        let advance = async || {
+            let (rounds, mut first) = (|| fs::read_to_string(home.join("files")).ok()?.parse::<u64>().ok(), None);
+            eventually("more files", async || Ok(rounds().is_some_and(|now| now > *first.get_or_insert(now) + 1))).await
+        };
+        let faults = async {
+            for dying in ["nn1", "nn2"] {
+                advance().await?;
+                admin(cluster, &format!("leader transfer {dying}")).await?.expect(0, &[]);
+                cluster.kill(&[dying]).await?;
+                // The worst outcome of that election.
+                admin(cluster, "leader transfer nn3").await?.expect(0, &[]);
+                advance().await?;
+                cluster.restart(&[dying]).await?;
+                await_whole(cluster).await?;
+            }
+            Ok(fs::write(home.join("stop"), "")?)
+        };
+        tokio::try_join!(succeed(&mut load), faults).map(drop)
     });
 }

@@ -18,6 +18,8 @@ use trimaran_proto::{FsPath, Timestamp};
 use trimaran_tests::light::calls;
 use trimaran_tests::{Cluster, NAMENODES, eventually};
 
+use crate::backups::{back_up, with_backups};
+use crate::namenodes::{admin, admin_of, data_of};
 use crate::support::*;
 
 /// As in `meta/schema/raft.proto`.
@@ -52,10 +54,6 @@ async fn revoke(cluster: &Cluster, node: &str, issued_before: Timestamp) -> Resu
 
 fn file_of(cluster: &Cluster, node: &str) -> PathBuf {
     cluster.dir().join(node).join("conf/credentials.pem")
-}
-
-async fn await_log(cluster: &Cluster, node: &str, text: &str, times: usize) -> Result<()> {
-    eventually(&format!("{node} to log {text:?}"), async || Ok(cluster.log(node).matches(text).count() >= times)).await
 }
 
 async fn await_datanodes(cluster: &Cluster, namenode: &str, count: u32) -> Result<()> {
@@ -123,6 +121,34 @@ fn revoked_nodes_are_cut_off_until_they_are_enrolled_again() {
 }
 
 #[test]
+fn a_revocation_outlasts_a_restart_and_the_restore_of_an_earlier_backup() {
+    with_backups(&[], async |cluster, dir| {
+        let (revoked, other) = (cluster.enrol(Role::Datanode, "dn8")?, cluster.enrol(Role::Datanode, "dn9")?);
+        let ensure_only_other_gets_in = async || {
+            eventually("nn1 to listen", async || Ok(services(cluster, "nn1", Some(&other)).await? == ["report"]))
+                .await?;
+            ensure!(services(cluster, "nn1", Some(&revoked)).await?.is_empty(), "a revoked node got in");
+            Ok(())
+        };
+        let backup = back_up(cluster).await?;
+        revoke(cluster, "dn8", Timestamp::now()).await?;
+        let noted =
+            [data_of(cluster, "nn1").join("revoked.json"), dir.join(format!("revoked-{}-nn2.json", cluster.id()?))];
+        eventually("the revocation to be noted", async || Ok(noted.iter().all(|file| file.exists()))).await?;
+        cluster.kill(&NAMENODES).await?;
+        // Alone, it cannot apply its log.
+        cluster.restart(&["nn1"]).await?;
+        ensure_only_other_gets_in().await?;
+
+        cluster.kill(&["nn1"]).await?;
+        NAMENODES.iter().try_for_each(|namenode| fs::remove_dir_all(data_of(cluster, namenode)))?;
+        admin_of(cluster, "nn1", &format!("backup restore {backup} --yes")).await?.expect(0, &[]);
+        cluster.restart(&["nn1"]).await?;
+        ensure_only_other_gets_in().await
+    });
+}
+
+#[test]
 fn nodes_take_up_renewed_credentials_and_outlast_a_broken_file() {
     on_cluster_with(steady(), async |cluster| {
         let (nodes, mut client) = (cluster.nodes(), cluster.client()?);
@@ -146,6 +172,10 @@ fn nodes_take_up_renewed_credentials_and_outlast_a_broken_file() {
                 assert_eq!(describe(cluster, &identity.name).await?.certificate_expires, Some(identity.expires));
             }
         }
+        eventually("the status to warn of a datanode's", async || {
+            Ok(admin(cluster, "status").await?.text.contains("The certificate of datanode"))
+        })
+        .await?;
         // Every connection that is open was made with the old ones.
         let joins = cluster.log("dn1").matches("joined a namenode").count();
         for identity in &renewed {

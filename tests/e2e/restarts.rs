@@ -121,6 +121,8 @@ fn m5_formats_advance_only_when_every_node_is_upgraded_and_the_operator_says_so(
     use trimaran_client::api::{Nothing, request};
     use trimaran_tests::process::succeed;
 
+    use crate::namenodes::admin;
+
     on_cluster_with(steady(), async |cluster| {
         let (client, nodes) = (sdk(cluster)?, [NAMENODES, DATANODES].concat());
         let finalize =
@@ -135,10 +137,14 @@ fn m5_formats_advance_only_when_every_node_is_upgraded_and_the_operator_says_so(
             roll(cluster, node, 2).await?;
         }
         assert!(finalize().await.unwrap_err().contains(&cluster.transfer_address("dn3")?));
+        admin(cluster, "upgrade status").await?.expect(0, &["stores format 1", "has to wait"]);
+        admin(cluster, "upgrade finalize --yes").await?.expect(1, &["has to wait", "(DN-"]);
         roll(cluster, "dn3", 2).await?;
+        admin(cluster, "upgrade status").await?.expect(0, &["can still be downgraded"]);
+        admin(cluster, "upgrade finalize").await?.expect(1, &["from 1 to 2", "--yes"]);
         assert!(nodes.iter().all(|node| version(node).unwrap().starts_with("1 trimaran")));
 
-        finalize().await.unwrap();
+        admin(cluster, "upgrade finalize --yes").await?.expect(0, &["stores format 2"]);
         eventually("every node to take the new format", async || {
             Ok(nodes.iter().all(|node| version(node).unwrap().starts_with("2 trimaran")))
         })

@@ -128,6 +128,10 @@ pub async fn catch_up(cluster: &Cluster, namenode: &str) -> Result<()> {
     .await
 }
 
+pub async fn await_log(cluster: &Cluster, node: &str, text: &str, times: usize) -> Result<()> {
+    eventually(&format!("{node} to log {text:?}"), async || Ok(cluster.log(node).matches(text).count() >= times)).await
+}
+
 /// Kills the leader, waits for its successor, and returns the dead one.
 pub async fn kill_leader(cluster: &Cluster) -> Result<&'static str> {
     let leader = cluster.leader().await?;

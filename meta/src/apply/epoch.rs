@@ -11,10 +11,16 @@ use crate::blocks::trim;
 use crate::store::State;
 use crate::store::records::QuarantineBounds;
 
-/// Far beyond `counter`. It also goes by the clock, so that two restores of one backup do not issue the same numbers.
+/// The least by which a counter leaps. Elections never move a term so far.
+pub const LEAP_MIN: u64 = 1 << 24;
+
+/// Beyond whatever any history has made of `counter`, also one that began at an earlier restore.
+///
+/// So it goes by the clock, at a million to the millisecond, which no counter keeps up with. Running ahead of the
+/// clock would leave the next restore behind this one, and is only for a clock that is wrong.
 pub fn leap(counter: u64, now: Timestamp) -> u64 {
-    let seconds = (now.0 / 1000).clamp(0, u32::MAX.into()) as u64;
-    (counter + (1 << 40)).max(seconds << 30)
+    let by_the_clock = (now.0.clamp(0, 1 << 42) as u64) << 20;
+    if by_the_clock >= counter + LEAP_MIN { by_the_clock } else { counter + (1 << 40) }
 }
 
 pub fn begin_epoch(state: &mut State, now: Timestamp, namenodes: &[NamenodeAddress]) {
@@ -30,4 +36,20 @@ pub fn begin_epoch(state: &mut State, now: Timestamp, namenodes: &[NamenodeAddre
     let (end_block, end_stamp) = (state.globals.next_block, state.globals.next_stamp);
     state.globals.quarantine = Some(QuarantineBounds { end_block, end_stamp, ..old.quarantine.unwrap_or(first) });
     arrangements::want_namenodes(state, namenodes);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_restore_leaps_past_those_before_it_whatever_it_starts_from() {
+        let minute = |minutes: i64| Timestamp(1_800_000_000_000 + minutes * 60_000);
+        let first = leap(7, minute(0));
+        let second = leap(first + 1000, minute(1));
+        let same_backup_again = leap(first + 1000, minute(2));
+        let older_backup = leap(7, minute(3));
+        assert!([7, first, second, same_backup_again, older_backup].is_sorted_by(|a, b| a + (1 << 35) < *b));
+        assert!(leap(older_backup, Timestamp(0)) > older_backup + (1 << 35));
+    }
 }

@@ -9,4 +9,4 @@ mod retry;
 mod tests;
 
 pub use batch::{Verdict, apply_batch, decode_batch};
-pub use epoch::{begin_epoch, leap};
+pub use epoch::{LEAP_MIN, begin_epoch, leap};

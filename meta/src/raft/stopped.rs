@@ -23,22 +23,41 @@ const CACHE_BYTES: usize = 64 << 20;
 pub struct Stopped {
     database: PathBuf,
     stored: Position,
-    /// A backup has none. A damaged one matters only to those who need it.
+    /// A backup has none. A damaged or missing one matters only to those who need it.
     log: Option<Result<LogReader, String>>,
 }
 
+fn open_log(dir: &Path) -> io::Result<LogReader> {
+    let log_dir = dir.join(LOG_DIR);
+    if !LogStore::exists(&log_dir) {
+        return Err(io::Error::other(format!("the edit log in {} is missing", log_dir.display())));
+    }
+    LogReader::open(&log_dir)
+}
+
 impl Stopped {
-    pub fn open(dir: &Path) -> io::Result<Self> {
-        let (database, log_dir) = (Store::database_in(&dir.join(STATE_DIR))?, dir.join(LOG_DIR));
-        let stored = inspect::position(&database)?.map(decode_position).transpose()?.unwrap_or_default();
-        let log = LogStore::exists(&log_dir).then(|| LogReader::open(&log_dir).map_err(|error| error.to_string()));
+    pub fn open(dir: &Path, is_backup: bool) -> io::Result<Self> {
+        let database = Store::database_in(&dir.join(STATE_DIR))?;
+        let stored: Position = inspect::position(&database)?.map(decode_position).transpose()?.unwrap_or_default();
+        let log = (!is_backup).then(|| {
+            let log = open_log(dir).map_err(|error| error.to_string())?;
+            // RocksDB takes a manifest that has been cut short for an earlier state.
+            match log.purged().filter(|purged| Some(purged.index) > stored.last_log_id.map(|id| id.index)) {
+                Some(purged) => Err(format!(
+                    "the state is damaged: it ends before entry {}, and the edit log starts after that",
+                    purged.index
+                )),
+                None => Ok(log),
+            }
+        });
         Ok(Self { database, stored, log })
     }
 
     /// The state of this backup, carried on by the log of the namenode in `dir`.
     pub fn with_log_of(self, dir: &Path) -> io::Result<Self> {
-        let (log, mut found) = (LogReader::open(&dir.join(LOG_DIR))?, None);
-        let index = self.stored_index();
+        let (log, index) = (open_log(dir)?, self.stored_index());
+        // The log is often purged up to the very checkpoint that a backup was made of.
+        let mut found = log.purged().map(Into::into);
         log.each_entry(index..=index, |entry| {
             found = Some(entry.log_id);
             Ok(())

@@ -2,6 +2,8 @@
 //!
 //! Nothing here deletes a namenode's data: it is only ever set aside.
 
+mod aside;
+
 use std::fs;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -10,15 +12,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use trimaran_proto::api::{CheckedBlock, CheckedEntry, GetCheckedListing};
-use trimaran_proto::data_dir::{DataDir, DataDirError, SET_ASIDE_PREFIX, create_dir_durably, sync_dir};
+use trimaran_proto::data_dir::{DataDir, DataDirError, SET_ASIDE_PREFIX};
 use trimaran_proto::{ClusterId, FsPath, Name, Timestamp};
 
-use crate::apply::{begin_epoch, decode_batch};
+use crate::apply::{arrangements, begin_epoch, decode_batch};
 use crate::config::{Config, Settings};
-use crate::directory::{self, Error, RAFT_ID, RESTORING, ROLE, STAGE};
+use crate::directory::{self, BACKUP, Error, FOUNDING, RAFT_ID, RESTORING, ROLE, STAGE};
 use crate::edits::{Caller, Rules};
 use crate::namespace::{Context, health};
-use crate::raft::{LOG_DIR, STATE_DIR, Stopped};
+use crate::raft::Stopped;
+use crate::revocations::{self, Revoked};
 use crate::store::State;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -30,6 +33,8 @@ pub struct Description {
     pub name: Name,
     /// Present for a backup.
     pub taken: Option<Timestamp>,
+    /// For a backup. It differs between namenodes that were formatted again and those before them.
+    pub founding: Option<u64>,
     /// The stored state is as of this log entry, so no earlier one can be recovered to.
     pub stored_index: u64,
     /// The last entry of the log, or why the log cannot be read. For a backup, the stored index.
@@ -39,12 +44,13 @@ pub struct Description {
 }
 
 /// A namenode that prunes its backups locks each for a moment.
-fn open(dir: &Path) -> Result<DataDir, DataDirError> {
+fn open(dir: &Path) -> Result<DataDir, Error> {
     let began = Instant::now();
     loop {
         match DataDir::open(dir, ROLE) {
             Err(DataDirError::InUse(_)) if began.elapsed() < LOCK_PATIENCE => std::thread::sleep(LOCK_PATIENCE / 50),
-            outcome => return outcome,
+            Err(error) => return Err(error.into()),
+            Ok(dir) => return aside::undo_unfinished(&dir).map(|()| dir),
         }
     }
 }
@@ -57,7 +63,7 @@ fn open_own(config: &Config, dir: &Path) -> Result<DataDir, Error> {
 }
 
 fn read(dir: &DataDir) -> io::Result<Stopped> {
-    let stopped = Stopped::open(dir.path())?;
+    let stopped = Stopped::open(dir.path(), dir.expect_field(STAGE, BACKUP).is_ok())?;
     // RocksDB takes a manifest that has been cut short for an earlier state.
     match (dir.field::<u64>("index"), stopped.stored_index()) {
         (Ok(index), found) if index != found => {
@@ -76,7 +82,8 @@ pub fn describe(dir: &Path) -> Result<Description, Error> {
     };
     let (cluster, name) = (dir.field("cluster")?, dir.field::<String>("name")?.into());
     let taken = dir.field("taken").ok().map(Timestamp);
-    Ok(Description { cluster, name, taken, stored_index: stopped.stored_index(), last_index, last_term })
+    let founding = dir.field(FOUNDING).ok();
+    Ok(Description { cluster, name, taken, founding, stored_index: stopped.stored_index(), last_index, last_term })
 }
 
 /// Reads every record of the state and of the log against its checksum.
@@ -156,31 +163,12 @@ fn describe_entry(path: &FsPath, CheckedEntry { status, open, blocks }: &Checked
 
 /// Moves the namenode's data into a new directory inside its own, which it returns. The namenode then starts empty.
 pub fn set_aside(config: &Config) -> Result<PathBuf, Error> {
-    move_aside(open_own(config, &config.dir)?)
+    aside::replace(open_own(config, &config.dir)?, None)
 }
 
 /// Fails where [`set_aside`] would refuse.
 pub fn check_set_aside(config: &Config) -> Result<(), Error> {
     open_own(config, &config.dir).map(drop)
-}
-
-fn move_aside(dir: DataDir) -> Result<PathBuf, Error> {
-    let named = |label: String| dir.path().join(format!("{SET_ASIDE_PREFIX}{label}"));
-    // Named so that a second attempt finishes what a first one began.
-    let resumable = dir.field(RAFT_ID).ok().map(named).filter(|aside| !DataDir::is_formatted(aside));
-    let aside = resumable.unwrap_or_else(|| named(format!("at-{}", Timestamp::now().0)));
-    create_dir_durably(&aside)?;
-    // Without its log the namenode cannot start, and without `VERSION` it starts empty.
-    move_parts(&[LOG_DIR, STATE_DIR, "VERSION"], dir.path(), &aside)?;
-    Ok(aside)
-}
-
-fn move_parts(parts: &[&str], from: &Path, to: &Path) -> io::Result<()> {
-    parts.iter().filter(|part| from.join(part).exists()).try_for_each(|part| {
-        fs::rename(from.join(part), to.join(part))?;
-        sync_dir(to)?;
-        sync_dir(from)
-    })
 }
 
 /// What a restore starts from.
@@ -200,6 +188,24 @@ struct Prepared {
     others: Vec<DataDir>,
     stopped: Stopped,
     index: u64,
+    revoked: Revoked,
+}
+
+/// Every revocation that is on record in the directories of a restore, or beside its backups.
+fn revocations_around<'a>(
+    config: &Config,
+    source: &Path,
+    dirs: impl Iterator<Item = &'a DataDir>,
+) -> io::Result<Revoked> {
+    let (mut revoked, source) = (Revoked::default(), source.canonicalize()?);
+    for dir in dirs {
+        revoked.extend(Revoked::read(&dir.path().join(revocations::FILE))?);
+    }
+    for dir in source.parent().into_iter().chain(config.settings.backups.as_ref().map(|backups| backups.dir.as_path()))
+    {
+        revoked.extend(Revoked::read_beside_backups(dir, config.cluster)?);
+    }
+    Ok(revoked)
 }
 
 fn prepare(config: &Config, source: Source<'_>) -> Result<Prepared, Error> {
@@ -213,7 +219,8 @@ fn prepare(config: &Config, source: Source<'_>) -> Result<Prepared, Error> {
     if let Some(dir) = source.log {
         stopped = stopped.with_log_of(dir)?;
     }
-    Ok(Prepared { index: stopped.check_reachable(source.to_index)?, own, others, stopped })
+    let revoked = revocations_around(config, source.state, own.iter().chain(&others))?;
+    Ok(Prepared { index: stopped.check_reachable(source.to_index)?, own, others, stopped, revoked })
 }
 
 /// The index that [`restore`] would reach. It reads the whole state against its checksums, and applies nothing.
@@ -226,29 +233,39 @@ pub fn check_restore(config: &Config, source: Source<'_>) -> Result<u64, Error> 
 /// Makes this namenode the only voter of a new epoch, which the other configured namenodes join empty.
 /// Its present data is set aside, but only once the new state is whole. Returns where to, if it had any.
 pub fn restore(config: &Config, source: Source<'_>) -> Result<Option<PathBuf>, Error> {
-    let Prepared { own, others: _locked, stopped, index } = prepare(config, source)?;
+    let Prepared { own, others: _locked, stopped, index, revoked } = prepare(config, source)?;
     let address = config.members.iter().find(|member| member.name == config.name);
     let address =
         address.ok_or_else(|| io::Error::other(format!("{} is not one of the cluster's namenodes", config.name)))?;
+    let own = own.map_or_else(|| directory::claim(config, &config.dir, RESTORING), Ok)?;
+    let had_data = own.expect_field(STAGE, RESTORING).is_err();
     // The prefix lets the namenode start beside what a failed attempt has left.
     let draft = config.dir.join(format!("{SET_ASIDE_PREFIX}draft"));
-    if draft.exists() {
-        fs::remove_dir_all(&draft)?;
+    let write_draft = || {
+        aside::remove_durably(&draft)?;
+        let dir = directory::claim(config, &draft, RESTORING)?;
+        let (raft_id, replayed) = (directory::draw_raft_id()?, stopped.replay(&draft, Some(index))?);
+        dir.raise_format(replayed.view().globals.format)?;
+        let (now, mut revoking) = (Timestamp::now(), Ok(()));
+        replayed.refound(&draft, (raft_id, address), now, |state| {
+            begin_epoch(state, now, &config.members);
+            revoking = revoked.iter().try_for_each(|revocation| arrangements::revoke(state, &revocation));
+        })?;
+        revoking?;
+        Ok::<_, Error>(dir.set_fields(&[(STAGE, None), (RAFT_ID, Some(raft_id.to_string()))])?)
+    };
+    if let Err(error) = write_draft() {
+        // The first error is the one to tell.
+        let _ = aside::remove_durably(&draft);
+        if !had_data {
+            let _ = aside::remove_durably(&config.dir.join(aside::VERSION));
+        }
+        return Err(error);
     }
-    create_dir_durably(&draft)?;
-    let (raft_id, now) = (directory::draw_raft_id()?, Timestamp::now());
-    let drafted = stopped.replay(&draft, Some(index)).and_then(|replayed| {
-        let format = replayed.view().globals.format;
-        replayed.refound(&draft, (raft_id, address), now, |state| begin_epoch(state, now, &config.members))?;
-        Ok(format)
-    });
-    let format = drafted.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-
-    let aside = own.map(move_aside).transpose()?;
-    let dir = directory::claim(config, RESTORING)?;
-    dir.raise_format(format)?;
-    move_parts(&[STATE_DIR, LOG_DIR], &draft, dir.path())?;
-    dir.set_fields(&[(STAGE, None), (RAFT_ID, Some(raft_id.to_string()))])?;
+    let aside = aside::replace(own, Some(&draft))?;
     fs::remove_dir_all(draft)?;
-    Ok(aside)
+    if !had_data {
+        fs::remove_dir_all(&aside)?;
+    }
+    Ok(had_data.then_some(aside))
 }
