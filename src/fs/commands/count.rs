@@ -6,6 +6,7 @@ use trimaran_client::ContentSummary;
 use trimaran_client::api::StorageType;
 
 use super::ls::coding_policy;
+use super::space::Look;
 use crate::fs::fault::misuse;
 use crate::fs::format::size;
 use crate::fs::place::Item;
@@ -25,15 +26,8 @@ pub struct Args {
     /// With -q or -u, show the quotas for these types of storage, such as ssd,disk [default: all]
     #[arg(short = 't', long, num_args = 0..=1, require_equals = true, default_missing_value = "")]
     types: Option<String>,
-    /// Show numbers such as 1.5 M
-    #[arg(short = 'h')]
-    human: bool,
-    /// Show headings
-    #[arg(short = 'v')]
-    headings: bool,
-    /// No effect, as there are no snapshots to leave out
-    #[arg(short = 'x')]
-    without_snapshots: bool,
+    #[command(flatten)]
+    look: Look,
     /// Add Hadoop's column for the erasure coding policy
     #[arg(short = 'e')]
     coding: bool,
@@ -66,11 +60,11 @@ impl Args {
 
     fn cells(&self, types: Option<&[StorageType]>, totals: &ContentSummary, policy: &str) -> Vec<Cell> {
         let cell = |heading: &str, width, value| Cell { heading: heading.into(), width, value };
-        let number = |heading, width, number: u64| cell(heading, width, size(number, self.human));
+        let number = |heading, width, number: u64| cell(heading, width, size(number, self.look.human));
         let quota = |heading: &str, [first, second]: [usize; 2], quota: Option<u64>, used: u64| {
-            let left = quota.map(|quota| size(i128::from(quota) - i128::from(used), self.human));
+            let left = quota.map(|quota| size(i128::from(quota) - i128::from(used), self.look.human));
             [
-                cell(heading, first, quota.map_or("none".into(), |quota| size(quota, self.human))),
+                cell(heading, first, quota.map_or("none".into(), |quota| size(quota, self.look.human))),
                 cell(&format!("REM_{heading}"), second, left.unwrap_or("inf".into())),
             ]
         };
@@ -107,10 +101,10 @@ pub async fn run(shell: &Shell<'_>, args: Args) -> Result<()> {
     let types = args.storage_types()?;
     let types = types.as_deref();
     shell.report.print_with(|lines| {
-        if args.without_snapshots && args.shows_quotas() {
+        if args.look.without_snapshots && args.shows_quotas() {
             lines.text("q or u option is given, the -x option is ignored.");
         }
-        if args.headings {
+        if args.look.headings {
             lines.text(line(&args.cells(types, &ContentSummary::default(), ""), |cell| &cell.heading, "PATHNAME"));
         }
     })?;

@@ -6,20 +6,27 @@ use serde_json::{Value, json};
 use crate::fs::format::{size, table};
 use crate::fs::shell::{Shell, side_by_side};
 
+// The flags that `du` and `count` share.
+#[derive(clap::Args)]
+pub struct Look {
+    /// Show sizes such as 1.5 M
+    #[arg(short = 'h')]
+    pub human: bool,
+    /// Show headings
+    #[arg(short = 'v')]
+    pub headings: bool,
+    /// No effect, as there are no snapshots to leave out
+    #[arg(short = 'x')]
+    pub without_snapshots: bool,
+}
+
 #[derive(clap::Args)]
 pub struct DuArgs {
     /// Show one total for a directory, not one for each entry
     #[arg(short = 's')]
     summary: bool,
-    /// Show sizes such as 1.5 M
-    #[arg(short = 'h')]
-    human: bool,
-    /// Show headings
-    #[arg(short = 'v')]
-    headings: bool,
-    /// No effect, as there are no snapshots to leave out
-    #[arg(short = 'x')]
-    without_snapshots: bool,
+    #[command(flatten)]
+    look: Look,
     #[arg(default_value = ".", value_name = "PATH")]
     paths: Vec<String>,
 }
@@ -38,10 +45,10 @@ pub async fn du(shell: &Shell<'_>, args: DuArgs) -> Result<()> {
     let rows = side_by_side(&items, async |item| {
         let (client, path) = item.place.remote()?;
         let totals = client.content_summary(path).await?;
-        let cells = [size(totals.length, args.human), size(totals.space, args.human), item.to_string()];
+        let cells = [size(totals.length, args.look.human), size(totals.space, args.look.human), item.to_string()];
         Ok((cells, json!({ "path": item.place.shown, "length": totals.length, "space": totals.space })))
     });
-    let headings = args.headings.then_some(["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"]);
+    let headings = args.look.headings.then_some(["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"]);
     print_table(shell, headings, shell.successes(rows).await?, 3)
 }
 
