@@ -29,7 +29,9 @@ pub use glob::{Glob, expand_braces};
 pub use namespace::{Entries, Entry, XattrMode};
 pub use progress::Progress;
 pub use read::{ChecksumKind, DownloadOptions, FileChecksum, FileReader, is_partial_download, local_checksum};
-pub use site::{Place, Reading, Setting, SiteConfig, SiteError, parse_duration, parse_size, render_site_file};
+pub use site::{
+    Place, Reading, Setting, SiteConfig, SiteError, amend_site_file, parse_duration, parse_size, render_site_file,
+};
 #[cfg(feature = "object_store")]
 pub use store::TrimaranStore;
 pub use trimaran_proto::api::{self, ContentSummary, FileStatus};

@@ -48,7 +48,6 @@ const SPECIFIC: Reasons = &[
         &["dfs.namenode.servicerpc-", "dfs.namenode.lifeline."],
     ),
     ("replica locations are stored, so there is no safe mode at start-up", &["dfs.namenode.safemode."]),
-    ("a block is complete once one datanode has reported it", &["dfs.namenode.replication.min"]),
     ("ACLs and extended attributes are always on", &["dfs.namenode.acls.enabled", "dfs.namenode.xattrs.enabled"]),
     ("any number of volumes may fail", &["dfs.datanode.failed.volumes.tolerated"]),
     ("closing a block always syncs it", &["dfs.datanode.synconclose"]),

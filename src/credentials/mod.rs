@@ -57,6 +57,9 @@ pub struct Renew {
     /// Replace the authority too, if it is lost or has leaked. Old and new credentials do not accept each other
     #[arg(long, conflicts_with = "nodes")]
     new_authority: bool,
+    /// Replace the authority; without this, only say what would happen
+    #[arg(long, requires = "new_authority")]
+    yes: bool,
     #[command(flatten)]
     validity: Validity,
 }
@@ -125,6 +128,11 @@ fn renew(args: &Renew) -> Result<String> {
     let named = args.nodes.iter().map(|name| home.find(name)).collect::<Result<Vec<_>>>()?;
     let nodes = if named.is_empty() { home.nodes()? } else { named };
     let authority = if args.new_authority {
+        ensure!(
+            args.yes,
+            "this would overwrite the authority's key and every node's credentials here. Nodes that have the new \
+             ones refuse those that do not, until all are copied. Add --yes to go ahead"
+        );
         Authority::create(&home.authority_file(), home.cluster()?)?
     } else {
         home.authority()?

@@ -30,6 +30,7 @@ pub const DATANODE_TRANSFER: &str = "dfs.datanode.address";
 pub const DATANODE_RPC: &str = "dfs.datanode.ipc.address";
 pub const DATANODE_HTTP: &str = "dfs.datanode.http.address";
 pub const DATANODE_HOST: &str = "dfs.datanode.hostname";
+pub const DATANODE_RESERVED: &str = "dfs.datanode.du.reserved";
 pub const DATANODE_RACK: &str = "trimaran.datanode.rack";
 
 pub const DEFAULT_RACK: &str = "/default-rack";

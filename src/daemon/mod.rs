@@ -11,7 +11,7 @@ mod security;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use trimaran_client::{SiteConfig, SiteError};
 use trimaran_peer::Role;
@@ -95,11 +95,15 @@ fn prepare(args: &Args) -> Result<SiteConfig> {
     load(&args.conf)
 }
 
-fn serve(node: impl Future<Output = Result<()>>) -> Result<()> {
+fn serve(node: impl Future<Output = Result<()>>) -> ! {
     // The other half is for the threads that apply edits, sync and compact.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).max(1);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    // No thread is waited for, since one may be stuck on a failed disk.
-    let ended = runtime.block_on(node).inspect_err(process::report_failure);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    // It is never dropped: that waits for its threads, and one may be stuck on a failed disk.
+    let ended = match &runtime {
+        Ok(runtime) => runtime.block_on(node),
+        Err(error) => Err(anyhow!("cannot start threads: {error}")),
+    };
+    let ended = ended.inspect_err(process::report_failure);
     process::exit(i32::from(ended.is_err()))
 }

@@ -117,9 +117,16 @@ fn settings(site: &SiteConfig) -> Result<Settings, SiteError> {
         );
     }
     // Ignoring a stricter wish would leave fewer replicas than the operator counts on.
-    let key = "dfs.namenode.maintenance.replication.min";
-    if site.integer::<u32>(key)?.is_some_and(|least| least > 1) {
-        return Err(site.error(key, "maintenance keeps one live replica of each block; decommissioning keeps all"));
+    for (key, problem) in [
+        ("dfs.namenode.replication.min", "a block is complete once one datanode has reported it"),
+        (
+            "dfs.namenode.maintenance.replication.min",
+            "maintenance keeps one live replica of each block; decommissioning keeps all",
+        ),
+    ] {
+        if site.integer::<u32>(key)?.is_some_and(|least| least > 1) {
+            return Err(site.error(key, problem));
+        }
     }
     Ok(settings)
 }
@@ -241,6 +248,7 @@ mod tests {
             ("dfs.replication", "0"),
             ("dfs.replication", "513"),
             ("dfs.blocksize", "1k"),
+            ("dfs.namenode.replication.min", "2"),
             ("trimaran.election-timeout", "soon"),
             ("fs.protected.directories", "relative"),
         ] {

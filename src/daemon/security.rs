@@ -4,11 +4,18 @@
 use trimaran_client::{SiteConfig, SiteError};
 
 /// Each key, and the values with which it asks for nothing.
-const SECURITY_KEYS: [(&str, &[&str]); 13] = [
+const SECURITY_KEYS: [(&str, &[&str]); 17] = [
     ("hadoop.security.authentication", &["simple"]),
     ("hadoop.security.authorization", &["false"]),
     ("hadoop.rpc.protection", &["authentication"]),
     ("hadoop.http.authentication.type", &["simple"]),
+    ("hadoop.http.authentication.simple.anonymous.allowed", &["true"]),
+    ("dfs.web.authentication.simple.anonymous.allowed", &["true"]),
+    (
+        "hadoop.security.impersonation.provider.class",
+        &["org.apache.hadoop.security.authorize.DefaultImpersonationProvider"],
+    ),
+    ("dfs.https.enable", &["false"]),
     ("hadoop.ssl.enabled", &["false"]),
     ("hadoop.security.key.provider.path", &[]),
     (

@@ -19,6 +19,10 @@ use super::settings::Settings;
 use crate::daemon::addresses::{self, Address};
 use crate::daemon::{self, keys};
 
+const TEMPLATE_DIR: &str = "template";
+/// What a datanode leaves free on a disk that it shares with a namenode, which would stop on a full one.
+const NAMENODE_ROOM: &str = "2g";
+
 /// What clients have no use for.
 const FOR_NODES: [&str; 10] = [
     keys::CLUSTER_ID,
@@ -58,7 +62,7 @@ pub struct Home {
 
 impl Home {
     pub fn open(dir: &Path) -> Result<Self> {
-        let template = Settings::load(&dir.join("template"));
+        let template = Settings::load(&dir.join(TEMPLATE_DIR));
         let template = template.with_context(|| format!("{} was not made by `trimaran init`", dir.display()))?;
         Ok(Self { dir: dir.into(), template })
     }
@@ -126,6 +130,9 @@ impl Home {
             Role::Datanode => {
                 settings.remove(&[keys::NAMENODE_DIR]);
                 settings.set(keys::DATANODE_HOST, &node.host);
+                if shared.text(keys::DATANODE_RESERVED)?.is_none() && self.sits_beside_namenode(node)? {
+                    settings.set(keys::DATANODE_RESERVED, NAMENODE_ROOM);
+                }
                 for (key, port) in addresses::DATANODE_PORTS {
                     settings.set(
                         key,
@@ -141,6 +148,14 @@ impl Home {
         };
         check().with_context(|| format!("{} on {} could not run", node.name, node.host))?;
         Ok(settings)
+    }
+
+    /// Whether a datanode has a volume next to a namenode's directory, as it has by default.
+    fn sits_beside_namenode(&self, datanode: &Node) -> Result<bool> {
+        let site = self.template.site();
+        let (volumes, namenode_dirs) = (site.directories(keys::DATANODE_DIRS)?, site.directories(keys::NAMENODE_DIR)?);
+        let is_beside = |volume: &PathBuf| namenode_dirs.iter().any(|dir| dir.parent() == volume.parent());
+        Ok(volumes.iter().any(is_beside) && self.roster()?.namenodes.iter().any(|it| it.host == datanode.host))
     }
 
     /// Nodes are each other's clients. A name may not resolve yet, or to something else here than elsewhere.
@@ -162,7 +177,7 @@ impl Home {
     }
 
     pub fn write_template(&self) -> Result<()> {
-        self.template.write(&self.dir.join("template"))
+        self.template.write(&self.dir.join(TEMPLATE_DIR))
     }
 
     pub fn issue(&self, authority: &Authority, node: &Node, validity: Duration) -> Result<Identity> {
@@ -171,16 +186,16 @@ impl Home {
 
     /// Brings every directory here into line with the template's namenodes, and keeps their other settings.
     pub fn spread_roster(&self) -> Result<()> {
-        let roster = self.roster()?;
-        for dir in self.nodes()?.iter().map(|node| self.node_dir(node)).chain([self.client_dir()]) {
+        let (roster, shared) = (self.roster()?, [self.client_dir(), self.dir.join(TEMPLATE_DIR)]);
+        for dir in self.nodes()?.iter().map(|node| self.node_dir(node)).chain(shared) {
             let mut settings = Settings::load(&dir)?;
             roster.apply(&mut settings);
             if dir == self.client_dir() {
                 settings.remove(&[keys::NAMENODE_PEER]);
             }
-            settings.write(&dir)?;
+            settings.amend(&dir)?;
         }
-        self.write_template()
+        Ok(())
     }
 
     pub fn remove(&self, node: &Node) -> Result<()> {

@@ -1,10 +1,11 @@
 //! The keys of one configuration directory, with their values as written.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use trimaran_client::{SiteConfig, render_site_file};
+use anyhow::{Context, Result, bail};
+use trimaran_client::{SiteConfig, amend_site_file, render_site_file};
 use trimaran_proto::data_dir::{create_dir_durably, replace_durably};
 
 use crate::daemon::keys::is_in_family;
@@ -57,5 +58,29 @@ impl Settings {
         create_dir_durably(dir)
             .and_then(|()| files.iter().try_for_each(|(name, text)| replace_durably(&dir.join(name), text.as_bytes())))
             .with_context(|| format!("cannot write in {}", dir.display()))
+    }
+
+    /// Changes only the keys in which the files in `dir` differ, so that comments and `final` stay.
+    pub fn amend(&self, dir: &Path) -> Result<()> {
+        let changes = Self::load(dir)?.changes_to(self);
+        for file in SiteConfig::files_in(dir)?.iter().filter(|_| !changes.is_empty()) {
+            let text = amend_site_file(file, &changes, file.ends_with("hdfs-site.xml"))?;
+            let write = || {
+                let permissions = file.metadata()?.permissions();
+                replace_durably(file, text.as_bytes()).and_then(|()| fs::set_permissions(file, permissions))
+            };
+            write().with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        match Self::load(dir)?.changes_to(self).into_iter().find_map(|(key, value)| Some((key, value?))) {
+            Some((key, value)) => {
+                bail!("cannot change {key} in {}, perhaps for an include; set it to {value}", dir.display())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn changes_to(&self, goal: &Self) -> BTreeMap<String, Option<String>> {
+        let differing = self.keys().chain(goal.keys()).filter(|key| self.0.get(*key) != goal.0.get(*key));
+        differing.map(|key| (key.into(), goal.0.get(key).cloned())).collect()
     }
 }

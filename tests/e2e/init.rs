@@ -98,18 +98,26 @@ fn a_pair_of_hdfs_namenodes_gains_a_third_and_keeps_its_settings() {
     let secrets = ["new", "new/authority.pem", "new/hosts/127.0.0.4/datanode/credentials.pem"];
     assert_eq!(secrets.map(|name| mode(&scratch.path(name))), [0o700, 0o600, 0o600]);
 
-    scratch.edit("new/hosts/127.0.0.4/datanode/hdfs-site.xml", "256m", "64m");
+    scratch.edit(
+        "new/hosts/127.0.0.4/datanode/hdfs-site.xml",
+        "256m</value>",
+        "64m</value><final>true</final><!-- why -->",
+    );
     scratch.trimaran("credentials enrol new --namenodes 127.0.0.5,127.0.0.6").unwrap();
     let datanode = site("hosts/127.0.0.4/datanode");
     assert_eq!(datanode.raw("dfs.ha.namenodes.lake"), Some("nn1,west,east,nn4,nn5"));
     assert_eq!(datanode.raw("dfs.blocksize"), Some("64m"));
+    let text = fs::read_to_string(scratch.path("new/hosts/127.0.0.4/datanode/hdfs-site.xml")).unwrap();
+    assert!(text.contains("<final>true</final><!-- why -->"), "{text}");
+    assert_eq!(site("template").raw("dfs.namenode.rpc-address.lake.nn5"), Some("127.0.0.6:9000"));
     scratch.refuses("credentials enrol new --datanodes 127.0.0.4", "already has a datanode");
     scratch.refuses("credentials revoke new nn9 --yes", "has no node");
     scratch.refuses("credentials revoke new east", "Add --yes");
 
     fs::remove_file(scratch.path("new/authority.pem")).unwrap();
     scratch.refuses("credentials renew new", "authority.pem");
-    scratch.trimaran("credentials renew new --new-authority").unwrap();
+    scratch.refuses("credentials renew new --new-authority", "Add --yes");
+    scratch.trimaran("credentials renew new --new-authority --yes").unwrap();
     assert_eq!(scratch.trimaran("credentials list new").unwrap().lines().count(), 1 + 6);
 }
 
@@ -127,11 +135,29 @@ fn init_writes_nothing_for_a_cluster_that_could_not_run() {
         ("--namenodes 127.0.0.1 --state-dir here", "absolute"),
         ("--namenodes 127.0.0.1 --set dfs.replication=0", "dfs.replication"),
         ("--namenodes 127.0.0.1 --set hadoop.security.authentication=kerberos", "hadoop.security.authentication"),
+        ("--namenodes 127.0.0.1 --set hadoop.http.authentication.simple.anonymous.allowed=false", "security setting"),
         ("--namenodes 127.0.0.1 --set fs.default.name=hdfs://other", "init chooses it"),
     ] {
         scratch.refuses(&format!("init new {flags}"), reason);
         assert!(!scratch.path("new").exists(), "{flags}");
     }
+}
+
+#[test]
+fn a_datanode_leaves_room_for_a_namenode_on_its_disk() {
+    let scratch = Scratch::new();
+    scratch.trimaran("init new --namenodes 127.0.0.1 --datanodes 127.0.0.1,127.0.0.2").unwrap();
+    let site = |host| SiteConfig::load(scratch.path(&format!("new/hosts/{host}/datanode"))).unwrap();
+    assert_eq!(site("127.0.0.1").raw("dfs.datanode.du.reserved"), Some("2g"));
+    assert_eq!(site("127.0.0.2").raw("dfs.datanode.du.reserved"), None);
+}
+
+#[test]
+fn a_pair_of_namenodes_founds_no_cluster() {
+    let scratch = Scratch::new();
+    scratch.trimaran("init new --namenodes 127.0.0.1,127.0.0.2,127.0.0.3 --state-dir ~/state").unwrap();
+    scratch.edit("new/hosts/127.0.0.1/namenode/hdfs-site.xml", "nn1,nn2,nn3", "nn1,nn2");
+    scratch.refuses("namenode --conf new/hosts/127.0.0.1/namenode --format", "one, three or five");
 }
 
 #[test]

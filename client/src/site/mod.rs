@@ -3,6 +3,7 @@
 //! Values are stored as written. `${}` is expanded and types are checked when a key is read, so a
 //! setting that nothing here uses can never stop a program.
 
+mod amend;
 mod expand;
 mod old_names;
 mod survey;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use amend::amend_site_file;
 use parking_lot::Mutex;
 pub use survey::{Reading, Setting};
 pub use value::{duration as parse_duration, size as parse_size};

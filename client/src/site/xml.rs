@@ -23,6 +23,11 @@ pub(super) fn read(file: &Path, sink: &mut Sink<'_>) -> Result<(), SiteError> {
     source.parse(&read_bytes(file).map_err(|error| source.at(None).error(error))?, sink)
 }
 
+pub(super) fn read_text(file: &Path) -> Result<String, SiteError> {
+    let source = Source { file, depth: 0 };
+    Ok(source.decode(&read_bytes(file).map_err(|error| source.at(None).error(error))?)?.into_owned())
+}
+
 fn read_bytes(file: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(file)?.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES_MAX {
@@ -31,7 +36,7 @@ fn read_bytes(file: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn parse_xml(text: &str) -> Result<Document<'_>, roxmltree::Error> {
+pub(super) fn parse_xml(text: &str) -> Result<Document<'_>, roxmltree::Error> {
     Document::parse_with_options(text, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
 }
 
@@ -98,12 +103,7 @@ impl Source<'_> {
     }
 
     fn property(&self, element: Node<'_, '_>, sink: &mut Sink<'_>) -> Result<(), SiteError> {
-        let field = |name: &str| -> Option<String> {
-            match element.children().rfind(|child| child.has_tag_name(name)) {
-                Some(child) => Some(child.children().filter(Node::is_text).filter_map(|text| text.text()).collect()),
-                None => element.attribute(name).map(String::from),
-            }
-        };
+        let field = |name| field(element, name);
         let place = self.place_of(element);
         if let Some(inner) = element.children().find(|child| child.has_tag_name("property")) {
             return Err(self.place_of(inner).error("a <property> is inside another; is a </property> misplaced?"));
@@ -138,7 +138,15 @@ impl Source<'_> {
     }
 }
 
-fn declared_encoding(bytes: &[u8]) -> Option<&[u8]> {
+/// A property's child element of that name, or else its attribute.
+pub(super) fn field(property: Node<'_, '_>, name: &str) -> Option<String> {
+    match property.children().rfind(|child| child.has_tag_name(name)) {
+        Some(child) => Some(child.children().filter(Node::is_text).filter_map(|text| text.text()).collect()),
+        None => property.attribute(name).map(String::from),
+    }
+}
+
+pub(super) fn declared_encoding(bytes: &[u8]) -> Option<&[u8]> {
     let prolog = bytes.strip_prefix(b"<?xml")?.split(|&byte| byte == b'>').next()?;
     let mut pieces = prolog.split(|byte| matches!(byte, b'"' | b'\''));
     pieces.find(|piece| piece.trim_ascii().starts_with(b"encoding"))?;
@@ -149,12 +157,17 @@ fn declared_encoding(bytes: &[u8]) -> Option<&[u8]> {
 pub fn render_site_file<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<String, SiteError> {
     let mut text = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration>\n");
     for (key, value) in settings {
-        text += &format!("  <property><name>{}</name><value>{}</value></property>\n", escape(key)?, escape(value)?);
+        text += &format!("  {}\n", render_property(key, value, false)?);
     }
     Ok(text + "</configuration>\n")
 }
 
-fn escape(text: &str) -> Result<String, SiteError> {
+pub(super) fn render_property(key: &str, value: &str, is_final: bool) -> Result<String, SiteError> {
+    let finality = if is_final { "<final>true</final>" } else { "" };
+    Ok(format!("<property><name>{}</name><value>{}</value>{finality}</property>", escape(key)?, escape(value)?))
+}
+
+pub(super) fn escape(text: &str) -> Result<String, SiteError> {
     if text.contains(|c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')) {
         return Err(Place::default().error(format!("{text:?} has a character that XML cannot carry")));
     }
