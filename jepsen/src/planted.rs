@@ -12,8 +12,9 @@ use crate::checkers::Invariant;
 use crate::run::Summary;
 
 /// A run need not strike at the right moment, so a bug gets this many.
-const SEEDS: u64 = 4;
-const SECONDS: &str = "15";
+const SEEDS: u64 = 6;
+/// A simulated disk tears an unsynced log, so that namenodes refuse to start and no checker gets to see a loss.
+const EVERY_RUN: [&str; 5] = ["planted", "--seconds", "20", "--disks", "ext4"];
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -45,7 +46,7 @@ pub async fn run(options: &Options, runner: &Path) -> Result<()> {
     let run_once = async |bug: &str, faults: &str, seed: u64| {
         let (seed, choice) = (seed.to_string(), format!("{}={bug}", planted::VARIABLE));
         let flags = ["--binary", &options.binary, "--faults", faults, "--seed", &seed, "--env", &choice];
-        let parsed = campaign::Options::try_parse_from(["", "--seconds", SECONDS].into_iter().chain(flags))?;
+        let parsed = campaign::Options::try_parse_from(EVERY_RUN.into_iter().chain(flags))?;
         campaign::run(&campaign::Options { out: options.out.clone(), ..parsed }, runner).await
     };
     if options.bugs.is_empty() {

@@ -164,7 +164,7 @@ async fn try_cluster(spec: &Spec, rig: &Rig, dir: &Path, complain: impl Fn(Strin
         Ok(()) => checkers::check(&target, &mut history, origin, &mishaps(&nemesis)).await,
         Err(error) => {
             complain(format!("{error:#}"));
-            Verdict::default()
+            checkers::check_history(&history, &mishaps(&nemesis))
         }
     };
     Ok(Trial { history, timeline, verdict, duration: origin.elapsed() })

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use trimaran_proto::BlockId;
 
+use self::aftermath::Aftermath;
 use crate::history::{Event, History};
 use crate::workloads::Target;
 
@@ -81,8 +82,17 @@ impl fmt::Display for Violation {
 
 /// For when the faults have stopped and every node runs. Its own last calls are added to `history`.
 pub async fn check(target: &Target, history: &mut History, origin: Instant, mishaps: &Mishaps) -> Verdict {
-    let mut violations = progress::check(history);
+    let violations = progress::check(history);
     let aftermath = aftermath::observe(target, history, origin, mishaps).await;
+    judge(history, &aftermath, mishaps, violations)
+}
+
+/// For a cluster that did not come back. Its history may still show why.
+pub fn check_history(history: &History, mishaps: &Mishaps) -> Verdict {
+    judge(history, &Aftermath::default(), mishaps, Vec::new())
+}
+
+fn judge(history: &History, aftermath: &Aftermath, mishaps: &Mishaps, mut violations: Vec<Violation>) -> Verdict {
     violations.extend(aftermath.complaints.iter().map(|complaint| Invariant::Heals.violated(complaint.clone())));
     violations.extend(digests::check(&aftermath.digests));
     violations.extend(ids::check(&history.issued, &aftermath.ids));

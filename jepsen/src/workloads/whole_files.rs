@@ -17,8 +17,10 @@ pub async fn run(stage: &Stage, number: usize, mut rng: Rng) {
         let call = match rng.u8(..20) {
             _ if kept.len() > FILES_KEPT => FileCall::Delete,
             0 if !kept.is_empty() => FileCall::Delete,
-            1..6 if !kept.is_empty() => FileCall::SetReplication(rng.u32(1..=3)),
-            6..13 if !kept.is_empty() => FileCall::Read,
+            // With one replica left, a trim that keeps the wrong one shows as a loss.
+            1..5 if !kept.is_empty() => FileCall::SetReplication(1),
+            5..9 if !kept.is_empty() => FileCall::SetReplication(rng.u32(2..=3)),
+            9..13 if !kept.is_empty() => FileCall::Read,
             _ => {
                 let path = format!("/file-{number}-{serial}");
                 write(caller, &path, &mut rng).await;
@@ -37,8 +39,8 @@ pub async fn run(stage: &Stage, number: usize, mut rng: Rng) {
 async fn write(mut caller: Caller<'_>, path: &str, rng: &mut Rng) {
     // Replicas in a datanode's index, replicas in files, and several blocks.
     let length = match rng.u8(..20) {
-        0..10 => rng.u64(..20_000),
-        10..19 => rng.u64(130_000..300_000),
+        0..7 => rng.u64(..20_000),
+        7..19 => rng.u64(130_000..300_000),
         _ => rng.u64(1_000_000..2_200_000),
     };
     let replication = rng.u32(2..=3);
