@@ -84,15 +84,18 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         }
         std::future::pending().await
     };
-    tokio::select! {
-        () = founding => {}
-        () = stop => {}
-        successor = superseded::await_successor(&service) => return Err(directory::mark_superseded(&dir, &successor)),
+    let successor = tokio::select! {
+        () = founding => None,
+        () = stop => None,
+        successor = superseded::await_successor(&service) => Some(successor),
+    };
+    let ending = successor.map(|successor| directory::mark_superseded(&dir, &successor));
+    if ending.is_none() {
+        service.step_aside().await;
     }
-    service.step_aside().await;
     service.audit_log.iter().for_each(AuditLog::close);
     tracing::info!("namenode stopped");
-    Ok(())
+    ending.map_or(Ok(()), Err)
 }
 
 /// The SDK shares the Hadoop RPC port. HTTP/2 opens with `PRI`, and Hadoop RPC with `hrpc`.
