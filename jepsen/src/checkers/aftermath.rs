@@ -34,7 +34,7 @@ pub struct Aftermath {
     pub ids: Vec<Issue>,
 }
 
-/// The last listings, and the deletions of forfeit files, go into `history`.
+/// The last listings, and the last changes to damaged files, go into `history`.
 pub async fn observe(target: &Target, history: &mut History, origin: Instant, mishaps: &Mishaps) -> Aftermath {
     let mut aftermath = Aftermath::default();
     let observed = async {
@@ -58,16 +58,19 @@ impl Aftermath {
         let subjects = by_subject(history);
 
         let files = until_ok("a leader to serve", async || admin.check("/").await).await?;
-        // They may be missing for good, and the cluster would never count as healthy.
-        for file in files {
+        for (number, file) in files.iter().enumerate() {
             let path = &format!("/{}", file.status.name);
             let blocks: Vec<_> = file.blocks.iter().map(|checked| checked.block.id).collect();
-            let Some(events) = subjects.get(&**path).filter(|events| is_forfeit(events, &blocks, mishaps)) else {
-                continue;
+            let is_damaged = mishaps.damage.iter().any(|(_, block)| blocks.contains(block));
+            let (events, call) = match subjects.get(&**path) {
+                // It may be missing for good, and the cluster would never count as healthy.
+                Some(events) if is_forfeit(events, &blocks, mishaps) => (events, FileCall::Delete),
+                // Repair has to pick a sound replica to keep. The other half show that it replaces a bad one.
+                Some(events) if is_damaged && number % 2 == 0 => (events, FileCall::SetReplication(1)),
+                _ => continue,
             };
             let caller = callers.get_mut(&events[0].workload).context("a workload has no caller")?;
-            until_ok(path, async || caller.call_on_file(path, FileCall::Delete).await.context("it is not deleted"))
-                .await?;
+            until_ok(path, async || caller.call_on_file(path, call).await.context("it cannot be changed")).await?;
         }
         let settled = until_ok("the cluster to settle", async || {
             let open = hadoop().call(&calls::open_files()).await?.files;
