@@ -12,8 +12,9 @@ use tokio::time::timeout;
 use trimaran_tests::process::{Group, succeed};
 
 use crate::faults::{self, Episode, Kind, scenarios};
+use crate::records::{Calls, Spec, Summary};
 use crate::rig::{Abilities, Blueprint, DiskKind, Namespaces, UNSHARE_FLAGS};
-use crate::run::{self, Spec, Summary};
+use crate::run;
 
 /// Beyond the time of its faults. It covers each of a run's own waits running out.
 const RUN_PATIENCE: Duration = Duration::from_secs(600);
@@ -224,7 +225,7 @@ async fn run_one(spec: &Spec, options: &Options, runner: &Path, dir: PathBuf) ->
 
 fn print_totals(summaries: &[Summary], elapsed: Duration) {
     let failed: Vec<&str> = summaries.iter().filter(|it| !it.passed()).map(|it| it.name.as_str()).collect();
-    let calls = |count: fn(&run::Calls) -> usize| summaries.iter().map(|it| count(&it.calls)).sum::<usize>();
+    let calls = |count: fn(&Calls) -> usize| summaries.iter().map(|it| count(&it.calls)).sum::<usize>();
     let mut faults = BTreeMap::<Kind, usize>::new();
     for (&kind, count) in summaries.iter().flat_map(|summary| &summary.faults) {
         *faults.entry(kind).or_default() += count;

@@ -7,6 +7,7 @@ mod contents;
 pub mod faults;
 pub mod history;
 pub mod planted;
+pub mod records;
 mod report;
 pub mod rig;
 pub mod run;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use trimaran_jepsen::records::Summary;
 use trimaran_jepsen::{campaign, planted, rig, run};
 
 /// Runs workloads on clusters of real processes while faults strike them, and checks the promises
@@ -46,7 +47,7 @@ fn main() -> Result<ExitCode> {
         (None, Some(options)) => {
             let summaries =
                 tokio::runtime::Runtime::new()?.block_on(campaign::run(&options, &std::env::current_exe()?))?;
-            if !summaries.iter().all(run::Summary::passed) {
+            if !summaries.iter().all(Summary::passed) {
                 return Ok(ExitCode::FAILURE);
             }
         }

@@ -9,7 +9,7 @@ use trimaran_proto::planted::{self, Bug};
 
 use crate::campaign;
 use crate::checkers::Invariant;
-use crate::run::Summary;
+use crate::records::Summary;
 
 /// A run need not strike at the right moment, so a bug gets this many.
 const SEEDS: u64 = 6;

@@ -7,8 +7,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::faults::{Fault, Kind, Struck};
 use crate::history::{Event, History, Outcome, Workload};
+use crate::records::{Calls, Spec, Summary};
 use crate::rig::Node;
-use crate::run::{Calls, Spec, Summary};
 
 const WIDTH: f64 = 1200.0;
 /// For the labels of lanes and latencies.

@@ -8,92 +8,23 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::checkers::{self, Mishaps, Verdict};
-use crate::faults::{Episode, Kind, Nemesis, Struck};
-use crate::history::{History, Outcome};
+use crate::faults::{Kind, Nemesis, Struck};
+use crate::history::History;
+use crate::records::{Calls, Spec, Summary, write_json};
 use crate::report;
-use crate::rig::{Blueprint, Node, Rig};
+use crate::rig::{Node, Rig};
 use crate::workloads::{self, Target};
 
 /// The workloads go on for this long after the last fault.
 const EPILOGUE: Duration = Duration::from_secs(2);
-const SPEC_FILE: &str = "spec.json";
-const SUMMARY_FILE: &str = "summary.json";
-
-/// All that decides a run, but for timing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spec {
-    pub name: String,
-    pub seed: u64,
-    pub blueprint: Blueprint,
-    pub plan: Vec<Episode>,
-    /// Whether to keep the evidence of a run that passes.
-    pub keep: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Calls {
-    pub done: usize,
-    pub failed: usize,
-    pub unknown: usize,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Summary {
-    pub name: String,
-    pub verdict: Verdict,
-    /// What the rig itself saw go wrong: a node that ended or panicked, a cluster that did not recover.
-    pub complaints: Vec<String>,
-    pub calls: Calls,
-    pub faults: BTreeMap<Kind, usize>,
-    pub duration: Duration,
-}
-
-impl Spec {
-    pub fn keeps(&self, summary: &Summary) -> bool {
-        self.keep || !summary.passed()
-    }
-
-    pub fn write(&self, dir: &Path) -> Result<()> {
-        write_json(&dir.join(SPEC_FILE), self)
-    }
-}
-
-impl Calls {
-    pub fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
-        let mut calls = Self::default();
-        for outcome in outcomes {
-            match outcome {
-                Outcome::Done(_) => calls.done += 1,
-                Outcome::Failed(_) => calls.failed += 1,
-                Outcome::Unknown(_) => calls.unknown += 1,
-            }
-        }
-        calls
-    }
-}
-
-impl Summary {
-    pub fn read(dir: &Path) -> Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(dir.join(SUMMARY_FILE))?)?)
-    }
-
-    pub fn problems(&self) -> Vec<String> {
-        self.complaints.iter().cloned().chain(self.verdict.violations.iter().map(ToString::to_string)).collect()
-    }
-
-    pub fn passed(&self) -> bool {
-        self.complaints.is_empty() && self.verdict.passed()
-    }
-}
 
 /// Carries out the spec in `dir`, and leaves a summary and a report there. A failing run leaves all its evidence.
 pub async fn run(dir: &Path) -> Result<()> {
-    let spec: Spec = serde_json::from_slice(&fs::read(dir.join(SPEC_FILE))?)?;
+    let spec = Spec::read(dir)?;
     let rig = Rig::start(&spec.blueprint, dir).await.context("cannot build the rig")?;
     let complaints = RefCell::new(Vec::new());
     let complain = |text| complaints.borrow_mut().push(text);
@@ -121,7 +52,7 @@ pub async fn run(dir: &Path) -> Result<()> {
         write_lines(&dir.join("faults.txt"), timeline.iter())?;
     }
     rig.stop(spec.keeps(&summary)).await?;
-    write_json(&dir.join(SUMMARY_FILE), &summary)
+    summary.write(dir)
 }
 
 /// What a run that passed need not keep.
@@ -175,10 +106,6 @@ fn mishaps(nemesis: &Nemesis) -> Mishaps {
     let on_datanodes = timeline.iter().filter(|it| it.nodes.iter().any(|node| matches!(node, Node::Datanode(_))));
     let lossy = on_datanodes.filter(|struck| struck.fault.loses_unsynced_data());
     Mishaps { power_cuts: lossy.map(|it| it.start..it.end).collect(), damage: nemesis.rotted.take() }
-}
-
-fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    Ok(fs::write(path, serde_json::to_vec(value)?)?)
 }
 
 fn write_lines(path: &Path, mut lines: impl Iterator<Item = impl std::fmt::Display>) -> Result<()> {

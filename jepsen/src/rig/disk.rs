@@ -15,8 +15,6 @@ use super::Private;
 use super::ext4::Ext4;
 use super::simulated::{Behaviour, Simulated};
 
-/// Only what is written takes memory.
-pub const DISK_BYTES: u64 = 1 << 30;
 const FILLER: &str = "filler";
 const BLOCK_BYTES: u64 = 4096;
 

@@ -12,7 +12,7 @@ use trimaran_tests::process::succeed;
 
 use super::Private;
 use super::abilities::tool;
-use super::disk::DISK_BYTES;
+use super::node::DISK_BYTES;
 
 /// `_IOR('X', 125, __u32)`, from `linux/ext4.h`.
 const EXT4_IOC_SHUTDOWN: u32 = 0x8004_587d;

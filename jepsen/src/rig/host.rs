@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -146,14 +147,16 @@ impl Host {
         eventually("a node to stop", async || Ok(!self.wiring.group.runs(pid) || is_stopped(pid).unwrap_or(true))).await
     }
 
-    /// Sends `signal`, and waits for the node to end.
+    /// Sends `signal`, and waits for the node to end. It is an error if the node crashes instead.
     pub async fn end(&self, signal: Signal) -> Result<()> {
         self.hold_down();
         self.signal(signal)?;
         eventually(&format!("{} to end", self.node()), async || {
             let mut state = self.state.lock();
-            if let Some(Some(_)) = state.process.as_mut().map(Child::try_wait).transpose()? {
+            if let Some(Some(status)) = state.process.as_mut().map(Child::try_wait).transpose()? {
                 state.process = None;
+                let was_ours = [signal, Signal::KILL].iter().any(|sent| status.signal() == Some(sent.as_raw()));
+                ensure!(was_ours || !self.has_crashed(status), self.obituary("crashed", status));
             }
             Ok(state.process.is_none())
         })
@@ -181,14 +184,18 @@ impl Host {
         (state.process, state.due) = (None, Some(now + RESTART_DELAY));
         state.exits += 1;
         let excused = state.disk_faults > 0 || state.excused_until.is_some_and(|until| now < until);
-        let log = self.log();
-        let last_words = || log.lines().rev().take(LAST_LINES);
-        // No disk excuses a crash. A namenode that gives up says so, and then aborts.
-        let gave_up =
-            status.signal() == Some(Signal::ABORT.as_raw()) && last_words().any(|it| it.contains("stopping: "));
-        let is_orderly = status.code().is_some() || gave_up;
-        let last_line = last_words().next().unwrap_or_default();
-        Ok((!(excused && is_orderly)).then(|| format!("{} ended unasked, with {status}: {last_line}", self.node())))
+        // No disk excuses a crash.
+        Ok((!excused || self.has_crashed(status)).then(|| self.obituary("ended unasked", status)))
+    }
+
+    /// A namenode that gives up says so, and then aborts.
+    fn has_crashed(&self, status: ExitStatus) -> bool {
+        let gave_up = || self.log().lines().rev().take(LAST_LINES).any(|line| line.contains("stopping: "));
+        status.signal().is_some_and(|signal| signal != Signal::ABORT.as_raw() || !gave_up())
+    }
+
+    fn obituary(&self, what: &str, status: ExitStatus) -> String {
+        format!("{} {what}, with {status}: {}", self.node(), self.log().lines().last().unwrap_or_default())
     }
 
     /// Puts the node's wall clock this many seconds ahead of the machine's. It notices within a second or two.

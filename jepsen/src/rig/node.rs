@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub const NAMENODES: usize = 3;
 /// Two more than a block's replicas, so that pipelines and repair have somewhere to go.
 pub const DATANODES: usize = 5;
+/// Of each node's disk. Only what is written takes memory.
+pub const DISK_BYTES: u64 = 1 << 30;
 
 /// Each kind is numbered from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

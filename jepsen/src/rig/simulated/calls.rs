@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::content::Content;
 use super::state::State;
 use super::tree::{Ino, Slot, Tree};
-use crate::rig::disk::DISK_BYTES;
+use crate::rig::node::DISK_BYTES;
 
 /// Every change passes through the kernel, and a power cut mounts anew, so its caches never go stale.
 const CACHE_TIME: Duration = Duration::from_secs(3600);

@@ -8,7 +8,7 @@ use fuser::{Errno, FileType, ReplyEmpty};
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Ino, Tree};
-use crate::rig::disk::DISK_BYTES;
+use crate::rig::node::DISK_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Behaviour {
