@@ -221,12 +221,22 @@ fn namenodes_that_were_formatted_by_mistake_prune_no_backup_that_can_undo_it() {
         NAMENODES.iter().try_for_each(|namenode| fs::remove_dir_all(data_of(cluster, namenode)))?;
         succeed(&mut format(cluster, "nn1")?).await?;
         cluster.restart(&NAMENODES).await?;
+        // The new log has an entry of the same term and index as the backup's last, and must not be laid over it.
+        let mut client = cluster.client()?;
+        for number in 0..20 {
+            client.affirm(&calls::mkdirs(&format!("/later{number}"))).await?;
+        }
+        let recover = format!("recover --backup {} --yes", good.display());
+        cluster.kill(&NAMENODES).await?;
+        admin_of(cluster, "nn1", &recover).await?.expect(1, &["founded again"]);
+        cluster.restart(&NAMENODES).await?;
         cluster.leader().await?;
         back_up_nn1().await?;
         back_up_nn1().await?;
         assert!(good.exists() && backups_of(dir, "nn1").len() == 2);
 
         cluster.kill(&NAMENODES).await?;
+        admin_of(cluster, "nn1", &recover).await?.expect(1, &["founded again"]);
         admin_of(cluster, "nn1", &format!("backup restore {} --yes", good.display())).await?.expect(0, &[]);
         cluster.restart(&["nn1"]).await?;
         await_contents(cluster, "/file", b"file").await?;

@@ -7,7 +7,7 @@ use trimaran_proto::{FsError, InodeId, Timestamp};
 
 use super::{dispatch, retry};
 use crate::blocks;
-use crate::edits::{BATCH_VERSION, Batch, Caller, Edit, Rules};
+use crate::edits::{BATCH_VERSION, Batch, Caller, Edit, Rules, duty};
 use crate::namespace::{Context, Halt, Question, restored};
 use crate::store::State;
 
@@ -38,6 +38,15 @@ pub fn decode_batch(bytes: &[u8]) -> Result<Batch, UnknownEdit> {
         Some((&BATCH_VERSION, batch)) => Ok(Batch::decode(batch)?),
         other => Err(UnknownEdit::Version(other.map(|(&version, _)| version))),
     }
+}
+
+/// The founding that this batch would give a state that has none.
+pub fn founding_in(term: u64, bytes: &[u8]) -> Option<u64> {
+    let batch = decode_batch(bytes).ok().filter(|batch| batch.term == term)?;
+    batch.edits.into_iter().find_map(|edit| match edit.duty?.kind? {
+        duty::Kind::Found(founding) if !founding.namenodes.is_empty() => Some(founding.id),
+        _ => None,
+    })
 }
 
 /// Returns a verdict for each edit, or none at all for a batch that was decided in another term.

@@ -8,5 +8,5 @@ mod retry;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Verdict, apply_batch, decode_batch};
+pub use batch::{Verdict, apply_batch, decode_batch, founding_in};
 pub use epoch::{LEAP_MIN, begin_epoch, leap};

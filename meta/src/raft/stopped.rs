@@ -15,7 +15,7 @@ use super::machine::StateMachine;
 use super::node::{LOG_DIR, STATE_DIR};
 use super::types::{Edits, Entry, Position, decode_position};
 use super::wire;
-use crate::apply::leap;
+use crate::apply::{founding_in, leap};
 use crate::store::{State, Store, View, inspect};
 
 const CACHE_BYTES: usize = 64 << 20;
@@ -33,6 +33,21 @@ fn open_log(dir: &Path) -> io::Result<LogReader> {
         return Err(io::Error::other(format!("the edit log in {} is missing", log_dir.display())));
     }
     LogReader::open(&log_dir)
+}
+
+/// Which founding the namenode in `dir` comes from. Its state may be damaged, or not yet stored.
+fn founding_of(dir: &Path, log: &LogReader) -> io::Result<Option<u64>> {
+    let stored = Store::database_in(&dir.join(STATE_DIR)).and_then(|database| inspect::founding(&database));
+    let mut founding = stored.unwrap_or(None);
+    if founding.is_none() && log.purged().is_none() {
+        log.each_entry(.., |Entry { log_id, payload }| {
+            if let (None, EntryPayload::Normal(Edits(bytes))) = (founding, payload) {
+                founding = founding_in(log_id.leader_id.term, &bytes);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(founding)
 }
 
 impl Stopped {
@@ -56,6 +71,10 @@ impl Stopped {
     /// The state of this backup, carried on by the log of the namenode in `dir`.
     pub fn with_log_of(self, dir: &Path) -> io::Result<Self> {
         let (log, index) = (open_log(dir)?, self.stored_index());
+        // Namenodes that were formatted again count terms and entries from the start again.
+        if founding_of(dir, &log)?.zip(inspect::founding(&self.database)?).is_some_and(|(logs, ours)| logs != ours) {
+            return Err(io::Error::other("the cluster was founded again between the backup and this edit log"));
+        }
         // The log is often purged up to the very checkpoint that a backup was made of.
         let mut found = log.purged().map(Into::into);
         log.each_entry(index..=index, |entry| {

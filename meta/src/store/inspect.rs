@@ -20,6 +20,11 @@ pub fn position(dir: &Path) -> io::Result<Option<Bytes>> {
     Ok(read_header(&open(dir)?)?.map(|header| header.raft_position))
 }
 
+/// Which founding of the cluster the state comes from, if it has stored that.
+pub fn founding(dir: &Path) -> io::Result<Option<u64>> {
+    Ok(read_header(&open(dir)?)?.and_then(|header| header.globals.founding))
+}
+
 /// Reads every record against its checksum, and returns Raft's position.
 pub fn verify(dir: &Path) -> io::Result<Option<Bytes>> {
     let (db, mut uncached) = (open(dir)?, ReadOptions::default());
