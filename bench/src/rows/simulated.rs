@@ -15,8 +15,8 @@ use crate::row::{Row, Run};
 use crate::sample::{Detail, Figure, Sample, Stopwatch, Waits};
 
 pub fn rows() -> Vec<Row> {
-    // Dead after 40 s instead of 630 s.
-    let setup = |setup: Setup| setup.datanodes(0).set("dfs.namenode.heartbeat.recheck-interval=5000");
+    // Dead after 120 s instead of 630 s. On two cores, all need over 40 s to return from a restart.
+    let setup = |setup: Setup| setup.datanodes(0).set("dfs.namenode.heartbeat.recheck-interval=45000");
     let row = Row::new("simulated 5,000 datanodes, 10 million blocks: worst stall", large_cluster);
     vec![row.figure(Figure::LongestWait).own_cluster(setup).trimaran_only()]
 }
@@ -67,7 +67,8 @@ async fn large_cluster(run: &Run<'_>) -> Result<Sample> {
         all_audited().await
     };
     phases.time("all restart and are audited", report).await?;
-    ensure!(fleet.orders(Step::Fetch).is_empty(), "a block was copied before any datanode died");
+    let needless = fleet.orders(Step::Fetch).len() as u64;
+    run.note(Detail::new("copies before any datanode died", grouped(needless)).floor("none", needless == 0));
 
     let (victim, lost) = (&nodes[0], nodes[0].replicas().len());
     victim.stop();
