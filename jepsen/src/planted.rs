@@ -11,8 +11,8 @@ use crate::campaign;
 use crate::checkers::Invariant;
 use crate::records::Summary;
 
-/// A run need not strike at the right moment, so a bug gets this many.
-const SEEDS: u64 = 6;
+/// A bug gets this many runs. A bad trim, the rarest to show, does so in about one of three.
+const SEEDS: u64 = 12;
 /// A simulated disk tears an unsynced log, so that namenodes refuse to start and no checker gets to see a loss.
 const EVERY_RUN: [&str; 5] = ["planted", "--seconds", "20", "--disks", "ext4"];
 

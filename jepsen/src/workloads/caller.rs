@@ -37,7 +37,7 @@ pub struct Stage {
 
 pub enum Client {
     Sdk(sdk::Client),
-    Hadoop(light::Client),
+    Hadoop(Box<light::Client>),
 }
 
 /// Has one call in flight.
@@ -103,7 +103,7 @@ impl Stage {
                 Client::Sdk(sdk::Client::new(config))
             }
             // With one address it retries there, and a follower forwards a retry.
-            Interface::Hadoop => Client::Hadoop(light::Client::failing_over(namenodes, &self.config.user)),
+            Interface::Hadoop => Client::Hadoop(light::Client::failing_over(namenodes, &self.config.user).into()),
         }
     }
 }
