@@ -11,6 +11,9 @@ use trimaran_jepsen::rig::Abilities;
 use trimaran_tests::process::succeed;
 use trimaran_tests::{eventually, programs};
 
+/// A run that is starved of CPU gets too little done to pass.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 fn jepsen(binary: &Path, out: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_trimaran-jepsen"));
     command.arg("--binary").arg(binary).arg("--out").arg(out).args(arguments.split(' ')).kill_on_drop(true);
@@ -30,8 +33,9 @@ fn mentions(dir: &str, file: &str, path: &Path) -> Result<usize> {
 
 #[tokio::test]
 async fn without_root_it_runs_process_faults_and_says_what_it_skipped() -> Result<()> {
+    let _turn = TURN.lock().await;
     let out = tempfile::tempdir()?;
-    let arguments = "--unprivileged --seconds 4 --faults kill,bridge,power-cut";
+    let arguments = "--unprivileged --seconds 12 --faults kill,bridge,power-cut";
     let printed = succeed(&mut jepsen(&programs::trimaran()?, out.path(), arguments)).await?;
     for expected in ["nftables: bridge\n", "loop devices: power-cut\n", "seed-1: ok; plain disks", " kill\n"] {
         assert!(printed.contains(expected), "{printed}");
@@ -43,6 +47,7 @@ async fn without_root_it_runs_process_faults_and_says_what_it_skipped() -> Resul
 
 #[tokio::test]
 async fn a_node_that_ends_unasked_fails_the_run_which_keeps_its_evidence() -> Result<()> {
+    let _turn = TURN.lock().await;
     let (out, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let flaky = scratch.path().join("trimaran");
     let script = r#"#!/bin/sh
@@ -68,6 +73,7 @@ async fn a_node_that_ends_unasked_fails_the_run_which_keeps_its_evidence() -> Re
 
 #[tokio::test]
 async fn a_campaign_that_is_killed_leaves_no_process_and_no_loop_device() -> Result<()> {
+    let _turn = TURN.lock().await;
     let out = tempfile::tempdir()?;
     let isolation = Abilities::probe(true).isolation;
     let mut command = jepsen(&programs::trimaran()?, out.path(), "--runs 2 --jobs 2 --faults none");
