@@ -15,7 +15,7 @@ use crate::row::{Row, Run};
 use crate::sample::{Detail, Figure, Sample, Stopwatch, Waits};
 
 pub fn rows() -> Vec<Row> {
-    // Dead after 120 s instead of 630 s. On two cores, all need over 40 s to return from a restart.
+    // Dead after 120 s instead of 630 s. That must outlast the restart of them all, on two cores.
     let setup = |setup: Setup| setup.datanodes(0).set("dfs.namenode.heartbeat.recheck-interval=45000");
     let row = Row::new("simulated 5,000 datanodes, 10 million blocks: worst stall", large_cluster);
     vec![row.figure(Figure::LongestWait).own_cluster(setup).trimaran_only()]
