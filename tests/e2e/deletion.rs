@@ -1,12 +1,14 @@
 //! Deleted files and surplus replicas free their space, unless that would cost the last copy.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use trimaran_proto::BlockId;
 use trimaran_proto::api::BlockPolicy;
 use trimaran_proto::datanode::replica_report::Condition;
 use trimaran_tests::light::{Layout, calls};
-use trimaran_tests::simulated::{Fate, Step};
+use trimaran_tests::simulated::{Fate, Fleet, Node, Step};
 use trimaran_tests::{Admin, Cluster, Setup, eventually, throughout};
 
 use crate::replicas::*;
@@ -100,18 +102,26 @@ fn b2_two_leaders_that_trim_one_block_leave_it_a_copy() {
     });
 }
 
+/// Lowers a block from `N` replicas to one while deletion is paused. Returns it, and the datanode that is to keep it.
+async fn trim_while_paused<const N: usize>(
+    cluster: &Cluster,
+    fleet: &Fleet,
+    admin: &Admin,
+) -> Result<(BlockId, Arc<Node>)> {
+    let (_, mut client) = (enlist(fleet, admin, alike::<N>()).await?, cluster.client()?);
+    let block = id_of(&fleet.write_file(&mut client, "/file", &Layout::replicated(N as u32)).await?);
+    settle_fleet(fleet, admin).await?;
+    admin.pause_deletion(true).await?;
+    client.affirm(&calls::set_replication("/file", 1)).await?;
+    await_status(admin, "the surplus to be chosen", |status| status.pending_deletions == N as u64 - 1).await?;
+    Ok((block, fleet.node(pipeline_of(&client.locate("/file").await?.blocks[0])?[0])?))
+}
+
 #[test]
 fn b2_a_surplus_replica_is_spared_when_the_survivor_is_lost_before_it_goes() {
     on_fleet(steady().quick_death(), async |cluster, fleet, admin| {
-        let (_, mut client) = (enlist(fleet, admin, alike::<3>()).await?, cluster.client()?);
-        let block = id_of(&fleet.write_file(&mut client, "/file", &Layout::replicated(3)).await?);
-        settle_fleet(fleet, admin).await?;
-        admin.pause_deletion(true).await?;
-        client.affirm(&calls::set_replication("/file", 1)).await?;
-        await_status(admin, "the surplus to be chosen", |status| status.pending_deletions == 2).await?;
-
+        let (block, survivor) = trim_while_paused::<3>(cluster, fleet, admin).await?;
         // The pause ends when the survivor is only disconnected, and not yet dead.
-        let survivor = fleet.node(pipeline_of(&client.locate("/file").await?.blocks[0])?[0])?;
         survivor.stop();
         eventually("the survivor to be missed", async || Ok(admin.datanode(survivor.id()).await?.stale)).await?;
         admin.pause_deletion(false).await?;
@@ -125,14 +135,7 @@ fn b2_a_surplus_replica_is_spared_when_the_survivor_is_lost_before_it_goes() {
 #[test]
 fn b6_a_survivor_that_returns_with_rot_justifies_no_deletion() {
     on_fleet(steady(), async |cluster, fleet, admin| {
-        let (_, mut client) = (enlist(fleet, admin, alike::<2>()).await?, cluster.client()?);
-        let id = id_of(&fleet.write_file(&mut client, "/file", &Layout::replicated(2)).await?);
-        settle_fleet(fleet, admin).await?;
-        admin.pause_deletion(true).await?;
-        client.affirm(&calls::set_replication("/file", 1)).await?;
-        await_status(admin, "the surplus to be chosen", |status| status.pending_deletions == 1).await?;
-
-        let survivor = fleet.node(pipeline_of(&client.locate("/file").await?.blocks[0])?[0])?;
+        let (id, survivor) = trim_while_paused::<2>(cluster, fleet, admin).await?;
         let (volume, block) = survivor.sound_replica(id).context("no replica")?;
         survivor.stop();
         eventually("the survivor to be missed", async || Ok(admin.datanode(survivor.id()).await?.stale)).await?;
