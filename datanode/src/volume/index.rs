@@ -205,10 +205,23 @@ impl Index {
 
     /// The committed records of a range of ids that are not negative, in order. It blocks.
     pub fn records(&self, ids: Range<BlockId>) -> impl Iterator<Item = Result<(BlockId, Record), IndexError>> {
+        self.records_from(IteratorMode::Start, ids)
+    }
+
+    /// The highest id among those records. It blocks.
+    pub fn last_record(&self, ids: Range<BlockId>) -> Result<Option<BlockId>, IndexError> {
+        self.records_from(IteratorMode::End, ids).next().map(|last| Ok(last?.0)).transpose()
+    }
+
+    fn records_from(
+        &self,
+        side: IteratorMode<'static>,
+        ids: Range<BlockId>,
+    ) -> impl Iterator<Item = Result<(BlockId, Record), IndexError>> {
         let mut options = ReadOptions::default();
         options.fill_cache(false);
         options.set_iterate_range(ids.start.0.to_be_bytes()..ids.end.max(ids.start).0.to_be_bytes());
-        self.database.db.iterator_cf_opt(self.database.family(REPLICAS), options, IteratorMode::Start).map(|entry| {
+        self.database.db.iterator_cf_opt(self.database.family(REPLICAS), options, side).map(|entry| {
             let (key, value) = entry?;
             let id = BlockId(number(&key)? as i64);
             Ok((id, Record::decode(&value).map_err(|error| IndexError(format!("{id}: {error}")))?))

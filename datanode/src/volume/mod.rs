@@ -154,14 +154,20 @@ impl Volume {
     }
 
     /// Takes the first committed records out of `ids`. There are none only at the end.
+    ///
+    /// It also ends `ids` after its last record. A walk that went on to newer replicas would never finish on a busy volume.
     pub async fn next_records(
         self: &Arc<Self>,
         ids: &mut Range<BlockId>,
     ) -> Result<Vec<(BlockId, Record)>, IndexError> {
         let (volume, wanted) = (self.clone(), ids.clone());
-        let page = async move { volume.index().records(wanted).take(PAGE_RECORDS).collect::<Result<Vec<_>, _>>() };
-        let page = off_runtime(page).await?;
-        ids.start = page.last().map_or(ids.end, |(id, _)| BlockId(id.0 + 1));
+        let page = async move {
+            let end = volume.index().last_record(wanted.clone())?.map_or(wanted.start, |last| BlockId(last.0 + 1));
+            let records = volume.index().records(wanted.start..end).take(PAGE_RECORDS);
+            records.collect::<Result<Vec<_>, _>>().map(|page| (page, end))
+        };
+        let (page, end) = off_runtime(page).await?;
+        *ids = page.last().map_or(end, |(id, _)| BlockId(id.0 + 1))..end;
         Ok(page)
     }
 

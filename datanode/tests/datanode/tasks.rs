@@ -115,7 +115,7 @@ async fn b6_an_audit_corrects_deletions_that_were_not_done_and_replicas_that_wer
 }
 
 #[tokio::test]
-async fn reconciling_many_unknown_replicas_waits_for_the_leader() {
+async fn reconciling_many_unknown_replicas_waits_for_the_leader_and_leaves_out_newer_ones() {
     const REPLICAS: i64 = 2600;
     let mut node = Node::new().await;
     let target = [node.target()];
@@ -133,6 +133,9 @@ async fn reconciling_many_unknown_replicas_waits_for_the_leader() {
             break;
         }
     }
+    // If it took in the replicas that come meanwhile, it would never end on a busy volume.
+    let mut newer = Stream::create(&target, REPLICAS).await.unwrap();
+    newer.flush(b"open", 0..4, true).await;
     assert_eq!(node.outcome().await, "done");
     assert_eq!(node.news().await.len(), REPLICAS as usize);
 }
