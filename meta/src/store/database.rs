@@ -14,7 +14,7 @@ use super::key::Key;
 use super::layer::Layer;
 use super::pages::Pages;
 use super::records::{Globals, Header};
-use super::tables::{AllCaches, HEADER_KEY, RetryPages, Table, stored_key};
+use super::tables::{AllCaches, DirectoryTotals, Entries, HEADER_KEY, RetryPages, Table, stored_key};
 use super::young::YoungKeys;
 use crate::fatal::{OrStop, stop_node};
 
@@ -147,11 +147,34 @@ impl Base {
     /// The base once `layer`, which ended with `globals`, has been stored.
     pub fn after(&self, layer: &Layer, globals: Globals) -> Arc<Self> {
         let database = self.database().clone();
-        if self.young.add(&layer.changes) {
+        let next = if self.young.add(&layer.changes) {
             Self::pin(database, self.young.clone())
         } else {
             Self::new(database, globals)
+        };
+        // Directories that hold something are few, and every edit beneath one needs both of its records.
+        self.pass_on::<DirectoryTotals>(layer, &next, |_| true);
+        let totals = DirectoryTotals::cache(&next.caches);
+        self.pass_on::<Entries>(layer, &next, |inode| {
+            // The cache counts records, and extended attributes can make one very large.
+            let is_small = inode.extras.as_ref().is_none_or(|extras| extras.xattrs.is_empty());
+            inode.file.is_none() && is_small && totals.contains_key(&inode.id)
+        });
+        next
+    }
+
+    /// Gives `next`, which nobody reads yet, the wanted records of this cache as `layer` leaves them, and those of `layer`.
+    fn pass_on<T: Table>(&self, layer: &Layer, next: &Self, is_wanted: impl Fn(&T::Value) -> bool) {
+        let (changes, cache) = (T::changes(&layer.changes), T::cache(&next.caches));
+        // The newest go first, since a cache that is full favours what it already holds.
+        for (key, value) in changes {
+            if let Some(value) = value.as_ref().filter(|value| is_wanted(value)) {
+                cache.insert(key.clone(), value.clone());
+            }
         }
+        let cached =
+            T::cache(&self.caches).iter().filter(|(key, value)| is_wanted(value) && !changes.contains_key(key));
+        cached.for_each(|(key, value)| cache.insert(key, value));
     }
 
     fn pin(database: Arc<Database>, young: Arc<YoungKeys>) -> Arc<Self> {
@@ -173,10 +196,15 @@ impl Base {
             return None;
         }
         let cache = T::cache(&self.caches);
-        cache.get(key).or_else(|| self.get_uncached::<T>(key).inspect(|value| cache.insert(key.clone(), value.clone())))
+        cache.get(key).or_else(|| self.read::<T>(key).inspect(|value| cache.insert(key.clone(), value.clone())))
     }
 
-    pub fn get_uncached<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+    /// As `get`, but it adds nothing to the cache.
+    pub fn get_once<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+        T::cache(&self.caches).peek(key).or_else(|| self.read::<T>(key))
+    }
+
+    fn read<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
         let mut bytes = Vec::with_capacity(64);
         stored_key::<T>(key, &mut bytes);
         let found = self.database().db.get_pinned_opt(bytes, &self.pinned.borrow_dependent().options);

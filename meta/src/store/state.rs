@@ -97,7 +97,7 @@ impl State {
 
     /// As `get`, for a record that is about to be written and so is not worth caching.
     pub fn get_once<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
-        self.recent::<T>(key).unwrap_or_else(|| self.base.get_uncached::<T>(key))
+        self.recent::<T>(key).unwrap_or_else(|| self.base.get_once::<T>(key))
     }
 
     /// The records in `range`, in order. Every key in it must be at least as new as its start.

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use trimaran_proto::{InodeId, Mode};
 
 use super::records::Inode;
-use super::tables::{Entries, EntryName};
+use super::tables::{DirectoryTotals, Entries, EntryName};
 use super::{State, Store};
 
 type Model = BTreeMap<(u64, Vec<i8>), u32>;
@@ -16,7 +16,13 @@ fn signed(name: &str) -> Vec<i8> {
     name.bytes().map(|byte| byte as i8).collect()
 }
 
+/// Every inode here has this id. Its count of children is in the model under the empty name.
+const DIRECTORY: InodeId = InodeId(0);
+
 fn assert_matches(state: &State, model: &Model) {
+    for totals in [state.get_once::<DirectoryTotals>(&DIRECTORY), state.get::<DirectoryTotals>(&DIRECTORY)] {
+        assert_eq!(totals.map(|totals| totals.children as u32).as_ref(), model.get(&(DIRECTORY.0, vec![])));
+    }
     for parent in InodeId::ROOT.0..state.globals.next_inode.0 {
         let range = (InodeId(parent), EntryName::default())..(InodeId(parent + 1), EntryName::default());
         let found: Vec<_> = state.scan::<Entries>(range).map(|(key, inode)| (signed(&key.1.0), inode.mode.0)).collect();
@@ -34,6 +40,17 @@ fn assert_matches(state: &State, model: &Model) {
 fn change_at_random(state: &mut State, model: &mut Model, random: &mut fastrand::Rng) {
     if state.globals.next_inode == InodeId::ROOT || random.u32(..40) == 0 {
         state.globals.next_inode.0 += 1;
+    }
+    match random.u32(..200) {
+        0 => {
+            state.delete::<DirectoryTotals>(DIRECTORY);
+            model.remove(&(DIRECTORY.0, vec![]));
+        }
+        1..4 => {
+            state.update::<DirectoryTotals, _>(DIRECTORY, |totals| totals.children += 1);
+            *model.entry((DIRECTORY.0, vec![])).or_default() += 1;
+        }
+        _ => {}
     }
     let (parent, name) = (random.u64(InodeId::ROOT.0..state.globals.next_inode.0), NAMES[random.usize(..NAMES.len())]);
     let (key, model_key) = ((InodeId(parent), EntryName(name.into())), (parent, signed(name)));
