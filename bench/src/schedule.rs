@@ -74,15 +74,14 @@ impl Schedule {
         let mut outcomes = no_samples(rows);
 
         if self.warm_up {
-            bench.duration *= 2;
             let label = format!("{name} warm-up");
             if is_hdfs {
-                let warmers = rows::jit_warmers();
-                let warmers: Vec<&Row> = warmers.iter().collect();
-                let mut warmed = no_samples(&warmers);
-                bench.warm_up(&label, &warmers, true, &mut warmed).await;
-                warmed.into_iter().try_for_each(|outcome| outcome.map(drop)).context("HDFS failed to warm up")?;
+                for (warmer, seconds) in rows::jit_warmers() {
+                    bench.duration = Duration::from_secs(seconds);
+                    bench.run(&label, &warmer).await.context("HDFS failed to warm up")?;
+                }
             }
+            bench.duration = 2 * self.duration;
             bench.warm_up(&label, rows, is_hdfs, &mut outcomes).await;
             bench.duration = self.duration;
         }

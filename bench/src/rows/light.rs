@@ -47,13 +47,14 @@ pub fn sweeps() -> Vec<Row> {
 }
 
 /// Takes HDFS's main paths often enough to have them compiled, which rows with one caller would not.
-pub fn jit_warmers() -> Vec<Row> {
-    vec![
-        light("mkdir", 64, 1.0, mkdir),
-        light("create", 64, 1.0, create),
-        light("stat", 64, 1.0, stat),
-        light("write", 32, 1.0, write_small),
-        light("read", 32, 1.0, read_small),
+/// Each comes with the seconds that it runs for. HDFS writes only a few hundred files in each.
+pub fn jit_warmers() -> [(Row, u64); 5] {
+    [
+        (light("mkdir", 64, 1.0, mkdir), 6),
+        (light("create", 64, 1.0, create), 6),
+        (light("stat", 64, 1.0, stat), 6),
+        (light("write", 32, 1.0, write_small), 120),
+        (light("read", 32, 1.0, read_small), 6),
     ]
 }
 
