@@ -3,6 +3,7 @@
 mod jvm;
 mod plot;
 mod report;
+mod rest;
 mod row;
 mod rows;
 mod sample;

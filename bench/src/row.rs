@@ -1,22 +1,16 @@
 //! A row of the table: a workload, what it counts, and what Trimaran has to reach.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
-use tokio::time::sleep;
 use trimaran_tests::light::Client;
 use trimaran_tests::{Cluster, Setup};
 
 use crate::jvm::Jvm;
 use crate::sample::{Detail, Figure, Sample};
 use crate::shape::Shape;
-
-/// Servers are at rest once they use less than `REST_CPU` in one `REST_PROBE`.
-const REST_PROBE: Duration = Duration::from_millis(100);
-const REST_CPU: Duration = Duration::from_millis(35);
-const REST_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a workload is given for one run.
 pub struct Run<'a> {
@@ -46,18 +40,6 @@ impl Run<'_> {
     pub fn note(&self, detail: Detail) {
         eprintln!("  {}: {}", detail.name, detail.value);
         self.details.borrow_mut().push(detail);
-    }
-}
-
-/// Lets the servers finish clearing up after one run, so that the next is not charged for it.
-pub async fn rest(cluster: &Cluster) {
-    let start = Instant::now();
-    while start.elapsed() < REST_PATIENCE {
-        let before = cluster.cpu();
-        sleep(REST_PROBE).await;
-        if cluster.cpu().saturating_sub(before) < REST_CPU {
-            break;
-        }
     }
 }
 

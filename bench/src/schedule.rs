@@ -12,7 +12,8 @@ use trimaran_tests::{Cluster, Setup, System};
 
 use crate::jvm::Jvm;
 use crate::report::Outcomes;
-use crate::row::{Row, Run, rest};
+use crate::rest::{free_bytes, regain_space, rest};
+use crate::row::{Row, Run};
 use crate::sample::{Detail, Outcome, Sample};
 use crate::shape::Shape;
 use crate::{report, rows};
@@ -160,6 +161,7 @@ impl Bench {
         let mut janitor = self.cluster.client()?;
         janitor.affirm(&calls::mkdirs(&dir)).await?;
         rest(&self.cluster).await;
+        let free_before = free_bytes(&self.cluster)?;
         let leader = self.cluster.leader().await?;
         let (duration, scale, shape) = (self.duration, self.scale, &self.shape);
         let run = Run {
@@ -181,6 +183,7 @@ impl Bench {
         ensure!(casualties.is_empty(), "{casualties:?} died");
         if row.own_cluster.is_none() {
             janitor.affirm(&calls::delete(&run.dir)).await?;
+            regain_space(&self.cluster, free_before).await?;
         }
         Ok(sample)
     }

@@ -47,7 +47,7 @@ pub fn sweeps() -> Vec<Row> {
 }
 
 /// Takes HDFS's main paths often enough to have them compiled, which rows with one caller would not.
-/// Each comes with the seconds that it runs for. HDFS writes only a few hundred files in each.
+/// Each comes with the seconds that it runs for. HDFS writes only a few hundred files a second.
 pub fn jit_warmers() -> [(Row, u64); 5] {
     [
         (light("mkdir", 64, 1.0, mkdir), 6),

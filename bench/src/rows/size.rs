@@ -16,7 +16,8 @@ use trimaran_tests::light::calls;
 use super::callers::{Caller, Callers, together};
 use super::phases::{Phases, memory_detail, peak_memory};
 use crate::report::{grouped, number, time};
-use crate::row::{Floor, Row, Run, rest};
+use crate::rest::rest;
+use crate::row::{Floor, Row, Run};
 use crate::sample::{Detail, Figure, Sample, Stopwatch, Waits};
 
 pub fn rows() -> Vec<Row> {

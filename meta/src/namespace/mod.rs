@@ -17,7 +17,6 @@ pub mod create;
 pub mod delete;
 mod file_blocks;
 pub mod health;
-mod inode;
 mod last_block;
 pub mod lease;
 mod limits;

@@ -155,11 +155,7 @@ impl Base {
         // Directories that hold something are few, and every edit beneath one needs both of its records.
         self.pass_on::<DirectoryTotals>(layer, &next, |_| true);
         let totals = DirectoryTotals::cache(&next.caches);
-        self.pass_on::<Entries>(layer, &next, |inode| {
-            // The cache counts records, and extended attributes can make one very large.
-            let is_small = inode.extras.as_ref().is_none_or(|extras| extras.xattrs.is_empty());
-            inode.file.is_none() && is_small && totals.contains_key(&inode.id)
-        });
+        self.pass_on::<Entries>(layer, &next, |inode| inode.is_directory() && totals.contains_key(&inode.id));
         next
     }
 
@@ -192,9 +188,6 @@ impl Base {
 
     /// Absence is not cached: filters answer it quickly, and the name is usually about to be created.
     pub fn get<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
-        if self.young.rules_out::<T>(key) {
-            return None;
-        }
         let cache = T::cache(&self.caches);
         cache.get(key).or_else(|| self.read::<T>(key).inspect(|value| cache.insert(key.clone(), value.clone())))
     }
@@ -205,6 +198,9 @@ impl Base {
     }
 
     fn read<T: Table>(&self, key: &T::Key) -> Option<Arc<T::Value>> {
+        if self.young.rules_out::<T>(key) {
+            return None;
+        }
         let mut bytes = Vec::with_capacity(64);
         stored_key::<T>(key, &mut bytes);
         let found = self.database().db.get_pinned_opt(bytes, &self.pinned.borrow_dependent().options);

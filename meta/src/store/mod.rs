@@ -6,6 +6,7 @@
 mod checkpoint;
 mod database;
 mod digest;
+mod inode;
 pub mod inspect;
 mod key;
 mod layer;

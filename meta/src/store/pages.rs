@@ -25,7 +25,7 @@ struct ByEntries;
 
 impl Weighter<EntryKey, Page> for ByEntries {
     fn weight(&self, _: &EntryKey, page: &Page) -> u64 {
-        1 + page.len() as u64
+        1 + page.iter().map(|(_, inode)| inode.weight()).sum::<u64>()
     }
 }
 

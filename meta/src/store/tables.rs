@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::quality::RandomState;
-use quick_cache::UnitWeighter;
+use quick_cache::Weighter;
 use trimaran_proto::api::QuarantinedReplica;
 use trimaran_proto::{BlockId, ClientId, DatanodeId, InodeId, Timestamp, VolumeId};
 
@@ -19,7 +19,21 @@ use super::records::{Recount, Registration, RetryPage, Totals};
 pub type Changes<T> = imbl::OrdMap<<T as Table>::Key, Option<Arc<<T as Table>::Value>>>;
 
 /// What RocksDB has under the keys that were looked up lately.
-pub type Cache<T> = quick_cache::sync::Cache<<T as Table>::Key, Arc<<T as Table>::Value>, UnitWeighter, RandomState>;
+pub type Cache<T> = quick_cache::sync::Cache<<T as Table>::Key, Arc<<T as Table>::Value>, ByWeight<T>, RandomState>;
+
+pub struct ByWeight<T: Table>(fn(&T::Value) -> u64);
+
+impl<T: Table> Clone for ByWeight<T> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<T: Table> Weighter<T::Key, Arc<T::Value>> for ByWeight<T> {
+    fn weight(&self, _: &T::Key, value: &Arc<T::Value>) -> u64 {
+        self.0(value)
+    }
+}
 
 pub trait Table: Sized + 'static {
     const PREFIX: u8;
@@ -39,9 +53,18 @@ pub trait ChangesVisitor {
     fn visit<T: Table>(&mut self, changes: &Changes<T>) -> Result<(), Self::Error>;
 }
 
+macro_rules! weight_or_one {
+    () => {
+        |_| 1
+    };
+    ($weight:path) => {
+        $weight
+    };
+}
+
 macro_rules! tables {
     ($($(#[$doc:meta])* $prefix:literal $table:ident $field:ident: $key:ty => $value:ty,
-       cached: $cached:expr, newer: $newer:expr;)*) => {
+       cached: $cached:expr, $(weight: $weight:path,)? newer: $newer:expr;)*) => {
         $(
             $(#[$doc])*
             pub struct $table;
@@ -92,7 +115,10 @@ macro_rules! tables {
 
         impl Default for AllCaches {
             fn default() -> Self {
-                Self { $($field: Cache::<$table>::with($cached, $cached, UnitWeighter, RandomState::default(), Default::default()),)* }
+                Self { $($field: {
+                    let weighter = ByWeight(weight_or_one!($($weight)?));
+                    Cache::<$table>::with($cached, $cached, weighter, RandomState::default(), Default::default())
+                },)* }
             }
         }
     };
@@ -101,11 +127,11 @@ macro_rules! tables {
 /// The key of the header, which comes before every table.
 pub const HEADER_KEY: &[u8] = &[0];
 
-// `cached` is the number of records kept decoded, at roughly 300 bytes each.
+// `cached` is the number of records kept decoded, at roughly 300 bytes each. A larger one counts by its `weight`.
 tables! {
     /// Inodes by parent and name, so that a rename moves one record and a listing is one scan.
     1 Entries entries: (InodeId, EntryName) => Inode,
-        cached: 300_000, newer: |key, then| key.0 >= then.next_inode;
+        cached: 300_000, weight: Inode::weight, newer: |key, then| key.0 >= then.next_inode;
     /// Where each inode's entry is, for open files and `/.reserved/.inodes`.
     2 Links links: InodeId => Link,
         cached: 20_000, newer: |key, then| *key >= then.next_inode;

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use trimaran_proto::api::Xattr;
 use trimaran_proto::{InodeId, Mode};
 
 use super::records::Inode;
@@ -132,5 +133,24 @@ fn a_stored_directory_lists_whole_at_every_length_around_a_page() {
         assert!(
             store.view().list(key(length, 0)).map(|(key, _)| key).eq((0..length).map(|number| key(length, number)))
         );
+    }
+}
+
+#[test]
+fn the_caches_let_go_of_inodes_with_large_attributes() {
+    let dir = tempfile::tempdir().unwrap();
+    let (store, _) = Store::open(dir.path(), 1 << 20).unwrap();
+    let xattr = Xattr { value: Some(vec![0; 1 << 19].into()), ..Xattr::default() };
+    let inode = Arc::new(Inode::default().with_extras(|extras| extras.xattrs.push(xattr)));
+    let keys = || (0..400).map(|number| (InodeId(number), EntryName("a".into())));
+    store.change(|state| keys().for_each(|key| state.put::<Entries>(key, inode.clone())));
+    store.store_layer(Bytes::new()).blocking_recv().unwrap();
+
+    let view = store.view();
+    let got: Vec<_> = keys().map(|key| Arc::downgrade(&view.get::<Entries>(&key).unwrap())).collect();
+    let listed: Vec<_> = keys().map(|key| Arc::downgrade(&view.list(key).next().unwrap().1)).collect();
+    for inodes in [got, listed] {
+        let mib_kept = inodes.iter().filter(|inode| inode.strong_count() > 0).count() / 2;
+        assert!(mib_kept < 100, "{mib_kept} MiB of 200 are cached");
     }
 }

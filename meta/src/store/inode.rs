@@ -1,8 +1,12 @@
 //! Reading an inode's record.
 
+use prost::Message;
 use trimaran_proto::api::{AclEntry, Xattr};
 
-use crate::store::records::{Extras, File, Inode};
+use super::records::{Extras, File, Inode};
+
+/// Roughly what a cached inode takes.
+const ORDINARY_BYTES: u64 = 300;
 
 impl Inode {
     pub fn is_directory(&self) -> bool {
@@ -19,6 +23,11 @@ impl Inode {
 
     pub fn own_storage_policy(&self) -> Option<u32> {
         self.extras.as_ref()?.storage_policy
+    }
+
+    /// Its share of a cache, counted in ordinary inodes. Extended attributes can make one very large.
+    pub fn weight(&self) -> u64 {
+        1 + self.extras.as_ref().map_or(0, |extras| extras.encoded_len() as u64 / ORDINARY_BYTES)
     }
 
     /// Whether the two would give every caller the same answers.
