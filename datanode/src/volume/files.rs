@@ -14,6 +14,7 @@ use trimaran_proto::checksum::{CRC_BYTES, Checksum, Crc, crcs};
 use trimaran_proto::data_dir::{create_dir_durably, sync_dir};
 use trimaran_proto::planted::Bug;
 
+use super::early_sync::EarlySync;
 use super::extent::checksum_position;
 use super::record::Record;
 use crate::error::ReplicaError;
@@ -112,6 +113,7 @@ pub struct Files {
     unsynced_dir: Option<PathBuf>,
     written_back: u64,
     dropped: u64,
+    early_sync: EarlySync,
 }
 
 impl Files {
@@ -119,7 +121,8 @@ impl Files {
     pub fn open(paths: &Paths, checksum: Checksum) -> io::Result<Self> {
         let open = |path| OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
         let (data, checksums) = (open(&paths.data)?, open(&paths.checksums)?);
-        Ok(Self { data, checksums, checksum, unsynced_dir: Some(paths.dir.clone()), written_back: 0, dropped: 0 })
+        let (unsynced_dir, early_sync) = (Some(paths.dir.clone()), EarlySync::new(paths.data.clone()));
+        Ok(Self { data, checksums, checksum, unsynced_dir, written_back: 0, dropped: 0, early_sync })
     }
 
     /// Durably drops whatever lies beyond `length`, lest a later crash take it for new bytes.
@@ -151,6 +154,7 @@ impl Files {
             end += written as u64;
         }
         self.checksums.write_all_at(checksums, checksum_position(self.checksum, offset))?;
+        self.early_sync.note_written(end - offset)?;
         self.start_write_back(end - end % WRITE_BACK_BYTES)
     }
 
@@ -191,8 +195,9 @@ impl Files {
         Ok(())
     }
 
-    pub fn sync_contents(&self) -> io::Result<()> {
+    pub fn sync_contents(&mut self) -> io::Result<()> {
         self.data.sync_data()?;
+        self.early_sync.finish()?;
         self.checksums.sync_data()
     }
 

@@ -4,6 +4,7 @@
 
 mod audit;
 mod deletion;
+mod early_sync;
 mod examine;
 mod extent;
 mod files;
