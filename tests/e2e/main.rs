@@ -7,6 +7,7 @@ mod bad_input;
 mod balancer;
 mod big_trees;
 mod command_line;
+mod compute;
 mod configuration;
 mod damage;
 mod decommission;

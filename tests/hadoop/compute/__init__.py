@@ -1,0 +1,1 @@
+"""Real engines on a cluster of their own, with faults. `scripts/example` runs them."""
