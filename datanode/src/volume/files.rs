@@ -154,8 +154,12 @@ impl Files {
             end += written as u64;
         }
         self.checksums.write_all_at(checksums, checksum_position(self.checksum, offset))?;
-        self.early_sync.note_written(end - offset)?;
         self.start_write_back(end - end % WRITE_BACK_BYTES)
+    }
+
+    /// Not for background jobs: the sync would inherit their priority, and the last one is waited for.
+    pub fn sync_early(&mut self, new_bytes: u64) -> io::Result<()> {
+        self.early_sync.note_written(new_bytes)
     }
 
     fn start_write_back(&mut self, end: u64) -> io::Result<()> {

@@ -225,6 +225,7 @@ impl Replica {
         }
         if let Some(files) = &mut self.files {
             files.write(growth.offset, &growth.parts, &growth.checksums)?;
+            files.sync_early(self.record.length - growth.offset)?;
             self.recent.take_if(|recent| self.record.length - recent.offset > EXTENT_BYTES_MAX);
         }
         if let Some(recent) = &mut self.recent {
