@@ -24,7 +24,8 @@ import org.apache.hadoop.hdfs.protocol.OpenFilesIterator.OpenFilesType;
  */
 public class Preflight {
   private static final String USAGE = "usage: java -cp \"$(hadoop classpath)\" Preflight.java PATH";
-  private static final int FOUND_EXIT_CODE = 1;
+  // Java itself exits with 1 if it cannot compile or run this.
+  private static final int FOUND_EXIT_CODE = 3;
   private static final int UNCHECKED_EXIT_CODE = 2;
   private static final byte NO_STORAGE_POLICY = 0;
   private static final byte HOT_STORAGE_POLICY = 7;
@@ -36,7 +37,8 @@ public class Preflight {
     SNAPSHOTS("snapshots", "Only the present state is copied."),
     STORAGE_POLICY("storage policy", "It is not copied, and would not affect where Trimaran puts blocks."),
     SYMLINK("symbolic link", "Trimaran has none."),
-    OPEN_FILE("open file", "Its last block may be left out. Close it before the last copy.");
+    OPEN_FILE("open file", "Its last block may be left out. Close it before the last copy."),
+    UNCHECKED("unchecked", "It was deleted or renamed during the check. Check again in safe mode.");
 
     final String label;
     final String advice;
@@ -132,8 +134,8 @@ public class Preflight {
       FileStatus entry = entries.next();
       try {
         visit(entry, directory);
-      } catch (FileNotFoundException deletedMeanwhile) {
-        // The cluster is in use, and what is gone need not carry over.
+      } catch (FileNotFoundException gone) {
+        report(Kind.UNCHECKED, entry.getPath().toUri().getPath(), "gone");
       }
     }
   }

@@ -23,7 +23,7 @@ public class Tree {
       case "fill" -> fill(top);
       case "fill-with-extras" -> fillWithExtras(top);
       case "change" -> change(top);
-      case "describe" -> describe(top, "");
+      case "describe" -> describe(fs.getFileStatus(top), ".");
       default -> throw new IllegalArgumentException(arguments[0]);
     }
     System.out.flush();
@@ -50,6 +50,9 @@ public class Tree {
     for (int n = 0; n < 20; n++) {
       write(new Path(top, "table/day=" + n % 4 + "/part-" + n), 1000 + n, n);
     }
+    fs.setOwner(top, "carol", "staff");
+    fs.setPermission(top, new FsPermission((short) 0700));
+    fs.modifyAclEntries(top, AclEntry.parseAclSpec("user:dave:--x", true));
     Path shared = new Path(top, "shared");
     fs.mkdirs(new Path(shared, "nothing"));
     fs.setPermission(shared, new FsPermission((short) 01770));
@@ -89,20 +92,19 @@ public class Tree {
     fs.create(new Path(top, "open\nname")).hflush();
   }
 
-  private static void describe(Path directory, String prefix) throws IOException {
-    for (FileStatus status : fs.listStatus(directory)) {
-      Path path = status.getPath();
-      TreeMap<String, String> xattrs = new TreeMap<>();
-      fs.getXAttrs(path).forEach((name, value) -> xattrs.put(name, StringUtils.byteToHexString(value)));
-      String name = prefix + "/" + path.getName();
-      System.out.printf("%s %s %s %s", name, status.getPermission(), fs.getAclStatus(path), xattrs);
-      if (status.isDirectory()) {
-        System.out.println();
-        describe(path, name);
-      } else {
-        System.out.printf(" %d %d", status.getLen(), status.getModificationTime());
-        System.out.printf(" %d %d %s%n", status.getReplication(), status.getBlockSize(), fs.getFileChecksum(path));
+  private static void describe(FileStatus status, String name) throws IOException {
+    Path path = status.getPath();
+    TreeMap<String, String> xattrs = new TreeMap<>();
+    fs.getXAttrs(path).forEach((key, value) -> xattrs.put(key, StringUtils.byteToHexString(value)));
+    System.out.printf("%s %s %s %s", name, status.getPermission(), fs.getAclStatus(path), xattrs);
+    if (status.isDirectory()) {
+      System.out.println();
+      for (FileStatus entry : fs.listStatus(path)) {
+        describe(entry, name + "/" + entry.getPath().getName());
       }
+    } else {
+      System.out.printf(" %d %d", status.getLen(), status.getModificationTime());
+      System.out.printf(" %d %d %s%n", status.getReplication(), status.getBlockSize(), fs.getFileChecksum(path));
     }
   }
 }

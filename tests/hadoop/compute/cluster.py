@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from .programs import ROOT, Command, Program, check, say
-from .sandbox import HOSTS
+from .sandbox import HOSTS, signal_java
 
 TRIMARAN = os.environ["TRIMARAN"]
 HDFS_DEV = ROOT / "tests/hadoop/hdfs-dev"
@@ -52,8 +52,10 @@ class Cluster:
         check(done.returncode == 0, f"trimaran fs {arguments} failed: {done.stderr}")
         return done.stdout
 
-    def exists(self, pattern: str) -> bool:
-        return self.trimaran("fs", "stat", pattern).returncode == 0
+    def exists(self, path: str) -> bool:
+        done = self.trimaran("fs", "stat", path)
+        check(done.returncode == 0 or "No such file" in done.stderr, f"cannot look for {path}: {done.stderr}")
+        return done.returncode == 0
 
     def kill(self, node: str) -> None:
         pid = int((self.dir / node / "pid").read_text())
@@ -67,8 +69,13 @@ class Cluster:
         self.kill("dn2")
         say(f"killed the leader and one of {len(self.hosts)} datanodes")
 
-    def strike_while_writing(self, job: Program, output: str) -> None:
-        """Kills them once a task has made a file under `output`, and before the job has committed."""
-        job.wait_until("a task was writing", lambda: self.trimaran("fs", "find", output, "-name", "part-*").stdout)
+    def strike_before(self, committer: str, last_file: str) -> None:
+        """Kills them while the JVMs of the class `committer` are paused, and have not yet made `last_file`."""
+        signal_java(committer, "", signal.SIGSTOP)
+        check(not self.exists(last_file), "the job was over before the faults")
         self.kill_leader_and_a_datanode()
-        check(not self.exists(f"{output}/_SUCCESS"), "the job was over before the faults")
+        signal_java(committer, "", signal.SIGCONT)
+
+    def strike_while_writing(self, job: Program, committer: str, output: str) -> None:
+        job.wait_until("a task was writing", lambda: self.trimaran("fs", "find", output, "-name", "part-*").stdout)
+        self.strike_before(committer, f"{output}/_SUCCESS")

@@ -1,6 +1,5 @@
 """The jobs that come with Hadoop, on YARN, with Trimaran as the default file system."""
 
-import os
 import random
 import re
 import signal
@@ -12,6 +11,8 @@ from .cluster import Cluster
 from .programs import Program, check, classpath, hadoop, say
 from .yarn import LOGS, Yarn
 
+MASTER = "org.apache.hadoop.mapreduce.v2.app.MRAppMaster"
+TASK = "org.apache.hadoop.mapred.YarnChild"
 MIB = 1 << 20
 TERA_ROWS = 10_000_000
 TERA_ROW_BYTES = 100
@@ -56,6 +57,7 @@ def word_count(home: Path) -> None:
 
     application = find(r"Submitted application (\S+)", output)
     check_logs(cluster, yarn, application)
+    check(cluster.fs("find", "/", "-name", "*.jhist"), "the job's history is not on the cluster")
 
 
 def check_logs(cluster: Cluster, yarn: Yarn, application: str) -> None:
@@ -86,7 +88,7 @@ def tera_sort(home: Path) -> None:
 
     sort = start_tera_sort(yarn)
     kill_master_and_a_task(sort)
-    cluster.strike_while_writing(sort, "/sorted")
+    cluster.strike_while_writing(sort, MASTER, "/sorted")
     check("Status : FAILED" in sort.finish(), "no task was retried")
     check(re.search(r"Launching masterappattempt_\d+_0002_000002", yarn.manager.output()), "no master was retried")
 
@@ -100,11 +102,10 @@ def tera_sort(home: Path) -> None:
 
 
 def kill_master_and_a_task(job: Program) -> None:
-    master, task = "org.apache.hadoop.mapreduce.v2.app.MRAppMaster", "org.apache.hadoop.mapred.YarnChild"
     job.wait_until("a map had begun", lambda: re.search(r" map [1-9]\d*% ", job.output()))
     # A container's directory is named for the application and the master's attempt.
-    os.kill(max(sandbox.java_processes(master, "_0002_01_")), signal.SIGKILL)
+    sandbox.signal_java(MASTER, "_0002_01_", signal.SIGKILL)
     say("killed the application master")
-    job.wait_until("the next master had started a task", lambda: sandbox.java_processes(task, "_0002_02_"))
-    os.kill(max(sandbox.java_processes(task, "_0002_02_")), signal.SIGKILL)
-    say("killed a task")
+    job.wait_until("the next master had started a task", lambda: sandbox.java_processes(TASK, "_0002_02_"))
+    sandbox.signal_java(TASK, "_0002_02_", signal.SIGKILL)
+    say("killed its first tasks")

@@ -11,7 +11,7 @@ from .programs import ROOT, check, classpath, hadoop, say
 
 PREFLIGHT = ROOT / "migration/Preflight.java"
 TREE = Path(__file__).with_name("Tree.java")
-COPY = ("-Ddfs.checksum.combine.mode=COMPOSITE_CRC", "-update", "-delete", "-prbugpcaxt")
+COPY = ("-Ddfs.checksum.combine.mode=COMPOSITE_CRC", "-update", "-updateRoot", "-prbugpcaxt")
 
 
 def fetch() -> None:
@@ -44,8 +44,8 @@ def there_and_back(home: Path) -> None:
     def tree(conf: Path, step: str, path: str) -> str:
         return hadoop(step, conf, TREE, step, path).finish()
 
-    def copy(source: str, target: str) -> str:
-        distcp(both, source, target)
+    def copy(source: str, target: str, *flags: str) -> str:
+        distcp(both, *flags, source, target)
         described = tree(both, "describe", source)
         check(described == tree(both, "describe", target), f"{target} differs from {source}")
         say(f"{target} equals {source}: {len(described.splitlines())} entries with their attributes and checksums")
@@ -55,11 +55,11 @@ def there_and_back(home: Path) -> None:
     tree(old, "fill-with-extras", "/extras")
     preflight(old)
 
-    first = copy("hdfs://old/data", "hdfs://new/data")
+    first = copy("hdfs://old/data", "hdfs://new/data", "-delete")
     untouched = new.fs("--json", "stat", "/data/large")
     tree(old, "change", "/data")
     hadoop("freeze", old, "dfsadmin", "-safemode", "enter").finish()
-    last = copy("hdfs://old/data", "hdfs://new/data")
+    last = copy("hdfs://old/data", "hdfs://new/data", "-delete")
     check(first != last, "nothing had changed")
     check(file_id(untouched) == file_id(new.fs("--json", "stat", "/data/large")), "an unchanged file was copied again")
 
@@ -68,7 +68,8 @@ def there_and_back(home: Path) -> None:
     check(tree(new.conf, "describe", "hdfs://dev/data") == last, "the old URI shows another tree after the cutover")
     say("after the cutover the old URI shows the same tree")
     hadoop("thaw", old, "dfsadmin", "-safemode", "leave").finish()
-    copy("hdfs://new/data", "hdfs://old/back")
+    new.fs("put", TREE, "/data/table/later")
+    copy("hdfs://new/data", "hdfs://old/data")
 
 
 def distcp(conf: Path, *arguments: str) -> None:
@@ -86,7 +87,7 @@ def copy_extras(both: Path, new: Cluster) -> None:
 def preflight(conf: Path) -> None:
     hadoop("preflight", conf, PREFLIGHT, "/data").finish()
     hadoop("preflight", conf, PREFLIGHT, "/nowhere").finish(code=2)
-    report = hadoop("preflight", conf, PREFLIGHT, "/").finish(code=1)
+    report = hadoop("preflight", conf, PREFLIGHT, "/").finish(code=3)
     found = {tuple(line.split("\t")[:2]) for line in report.splitlines() if "\t" in line}
     expected = {
         ("encryption zone", "/extras/zone"),

@@ -4,9 +4,11 @@ YARN's shuffle service and application masters listen on every address, so they 
 The example is also the first process of its own process table, so whatever it started ends with it.
 """
 
+import contextlib
 import importlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -49,6 +51,15 @@ def java_processes(main_class: str, text: str) -> list[int]:
         if main_class.encode() in arguments and any(text.encode() in argument for argument in arguments):
             found.append(int(entry.name))
     return found
+
+
+def signal_java(main_class: str, text: str, what: signal.Signals) -> None:
+    found = java_processes(main_class, text)
+    check(found, f"no {main_class} is running")
+    for pid in found:
+        # A JVM that starts a program looks like two for a moment.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, what)
 
 
 def main(module: str, function: str, home: Path) -> None:

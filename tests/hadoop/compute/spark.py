@@ -1,6 +1,6 @@
 """The jobs in `examples/spark`, while servers die. Each checks its own answers."""
 
-import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -11,6 +11,7 @@ from .programs import QUICK_JVM, ROOT, Program, check, classpath, say
 
 JOBS = ROOT / "examples/spark"
 PYTHON = JOBS / "run"
+SPARK = "org.apache.spark.deploy.SparkSubmit"
 WRITERS = 3
 COMMITS_EACH = 20
 
@@ -45,7 +46,7 @@ def show_verdict(job: Program) -> None:
 def run_through_faults(home: Path, job: str, output: str) -> None:
     cluster = Cluster(home, 5, "dfs.blocksize=4m")
     running = submit("spark", cluster.conf, job, output)
-    cluster.strike_while_writing(running, output)
+    cluster.strike_while_writing(running, SPARK, output)
     show_verdict(running)
 
 
@@ -63,9 +64,9 @@ def streaming(home: Path) -> None:
     first.wait_until("a batch was committed", lambda: cluster.exists("/stream/checkpoint/commits/1"))
     cluster.kill_leader_and_a_datanode()
     first.wait_until("a later batch had begun", lambda: cluster.exists("/stream/checkpoint/offsets/5"))
-    os.kill(max(sandbox.java_processes("org.apache.spark.deploy.SparkSubmit", "")), signal.SIGKILL)
+    sandbox.signal_java(SPARK, "", signal.SIGKILL)
     first.finish(code=1)
-    committed = len(cluster.fs("ls", "-C", "/stream/checkpoint/commits").split())
+    committed = len(re.findall(r"/\d+\n", cluster.fs("ls", "-C", "/stream/checkpoint/commits")))
     say(f"killed Spark after {committed} batches")
 
     second = submit("spark", cluster.conf, "streaming.py", "/stream")
@@ -85,8 +86,8 @@ def iceberg(home: Path) -> None:
     writers = [step(f"writer{number}", "write", str(number), str(COMMITS_EACH)) for number in range(WRITERS)]
     versions = "/warehouse/shop/sales/metadata"
     writers[0].wait_until("some commits", lambda: cluster.exists(f"{versions}/v10.metadata.json"))
-    cluster.kill_leader_and_a_datanode()
-    lost = sum(writer.finish().count("Retrying task after failure") for writer in writers)
+    cluster.strike_before(SPARK, f"{versions}/v{1 + WRITERS * COMMITS_EACH}.metadata.json")
+    lost = sum(writer.finish().count("\norg.apache.iceberg.exceptions.CommitFailedException") for writer in writers)
     check(lost, "the writers never raced")
     say(f"{lost} commits lost a race, and were tried again")
     show_verdict(step("verify", "verify", str(WRITERS), str(COMMITS_EACH)))
