@@ -1,5 +1,6 @@
 //! The tables: each one's prefix byte, key and value.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use foldhash::quality::RandomState;
@@ -21,17 +22,17 @@ pub type Changes<T> = imbl::OrdMap<<T as Table>::Key, Option<Arc<<T as Table>::V
 /// What RocksDB has under the keys that were looked up lately.
 pub type Cache<T> = quick_cache::sync::Cache<<T as Table>::Key, Arc<<T as Table>::Value>, ByWeight<T>, RandomState>;
 
-pub struct ByWeight<T: Table>(fn(&T::Value) -> u64);
+pub struct ByWeight<T>(PhantomData<fn() -> T>);
 
-impl<T: Table> Clone for ByWeight<T> {
+impl<T> Clone for ByWeight<T> {
     fn clone(&self) -> Self {
-        Self(self.0)
+        Self(PhantomData)
     }
 }
 
 impl<T: Table> Weighter<T::Key, Arc<T::Value>> for ByWeight<T> {
     fn weight(&self, _: &T::Key, value: &Arc<T::Value>) -> u64 {
-        self.0(value)
+        T::weight(value)
     }
 }
 
@@ -45,21 +46,17 @@ pub trait Table: Sized + 'static {
     fn changes(tables: &AllChanges) -> &Changes<Self>;
     fn changes_mut(tables: &mut AllChanges) -> &mut Changes<Self>;
     fn cache(caches: &AllCaches) -> &Cache<Self>;
+
+    /// A record's share of the cache.
+    fn weight(_: &Self::Value) -> u64 {
+        1
+    }
 }
 
 /// Something done to each table's changes, in the order of their prefixes.
 pub trait ChangesVisitor {
     type Error;
     fn visit<T: Table>(&mut self, changes: &Changes<T>) -> Result<(), Self::Error>;
-}
-
-macro_rules! weight_or_one {
-    () => {
-        |_| 1
-    };
-    ($weight:path) => {
-        $weight
-    };
 }
 
 macro_rules! tables {
@@ -90,6 +87,10 @@ macro_rules! tables {
                 fn cache(caches: &AllCaches) -> &Cache<Self> {
                     &caches.$field
                 }
+
+                $(fn weight(value: &$value) -> u64 {
+                    $weight(value)
+                })?
             }
         )*
 
@@ -116,7 +117,7 @@ macro_rules! tables {
         impl Default for AllCaches {
             fn default() -> Self {
                 Self { $($field: {
-                    let weighter = ByWeight(weight_or_one!($($weight)?));
+                    let weighter = ByWeight(PhantomData);
                     Cache::<$table>::with($cached, $cached, weighter, RandomState::default(), Default::default())
                 },)* }
             }
