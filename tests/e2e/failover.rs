@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use tokio::io::AsyncReadExt;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use trimaran_proto::ErrorKind;
 use trimaran_tests::fixtures::{ensure_same, noise, write_file, write_tree};
 use trimaran_tests::light::{Attempt, calls};
 use trimaran_tests::process::succeed;
-use trimaran_tests::{Cluster, NAMENODES, eventually};
+use trimaran_tests::{Admin, Cluster, NAMENODES, eventually, until_ok};
 
 use crate::support::*;
 
@@ -187,6 +187,51 @@ fn a_read_of_located_blocks_finishes_with_every_namenode_down() {
         pipe.read_to_end(&mut read).await?;
         assert!(cat.wait().await?.success());
         assert_bytes(&read, &std::fs::read(cluster.scratch("file"))?);
+        Ok(())
+    });
+}
+
+#[test]
+fn leaders_that_keep_stalling_are_given_longer_but_a_stuck_one_is_replaced() {
+    const STALLS: u64 = 12;
+    on_cluster(async |cluster| {
+        let first_term = describe(cluster, cluster.leader().await?).await?.term;
+        for round in 0..STALLS {
+            let leader = cluster.leader().await?;
+            cluster.pause(&[leader]).await?;
+            // Long enough for an election at the usual timeout.
+            sleep(Duration::from_millis(900)).await;
+            cluster.resume(&[leader])?;
+            cluster.client()?.affirm(&calls::mkdirs(&format!("/round{round}"))).await?;
+        }
+        let leader = cluster.leader().await?;
+        let elections = describe(cluster, leader).await?.term - first_term;
+        assert!(elections <= STALLS * 2 / 3, "{elections} elections");
+
+        cluster.pause(&[leader]).await?;
+        // Well before those elections are forgotten.
+        let successor = timeout(Duration::from_secs(15), cluster.leader()).await.context("no successor")??;
+        cluster.client_of(successor)?.affirm(&calls::mkdirs("/after")).await?;
+        cluster.resume(&[leader])
+    });
+}
+
+#[test]
+fn a_leader_that_returns_before_its_datanodes_holds_a_new_block_for_them() {
+    on_cluster_with(steady(), async |cluster| {
+        let ((first, [second, _]), admin) = (cluster.roles().await?, Admin::of(cluster)?);
+        cluster.pause(&DATANODES).await?;
+        // To lose the lead ends a namenode's sessions.
+        for heir in [second, first] {
+            until_ok("a hand-over", async || admin.hand_over(heir).await).await?;
+        }
+        let mut client = cluster.client_of(first)?;
+        let slow_return = async {
+            sleep(Duration::from_secs(5)).await;
+            cluster.resume(&DATANODES)
+        };
+        tokio::try_join!(client.write_file("/file", b"kept"), slow_return)?;
+        assert_bytes(&client.read_file("/file").await?, b"kept");
         Ok(())
     });
 }

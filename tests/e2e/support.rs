@@ -1,6 +1,7 @@
 //! Running a test on a cluster, and the steps that many tests share.
 
 use std::fmt::Debug;
+use std::io::Write;
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -57,6 +58,8 @@ pub fn in_turn(test: impl Future<Output = Result<()>>) {
         test.await
     });
     if let Err(error) = outcome {
+        // Past the harness's capture, so that the cause stands beside the verdict and not only under the logs.
+        let _ = writeln!(std::io::stderr(), "{}", error.to_string().lines().take(8).collect::<Vec<_>>().join("\n"));
         panic!("{error:?}");
     }
 }

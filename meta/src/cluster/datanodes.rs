@@ -21,6 +21,8 @@ use crate::store::records::Registration;
 /// Datanodes reconnect well within this. Until then, few datanodes here need not mean few alive.
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 const RETURN_TIME: Duration = Duration::from_millis(700);
+/// On machines so busy that leaders change for it, a return can take this long.
+const SLOW_RETURN_TIME: Duration = Duration::from_secs(15);
 
 /// Later datanodes of a pipeline cache only the tail of such a block. More than three replicas mean many readers.
 const LARGE_BLOCK_BYTES: u64 = 16 << 20;
@@ -37,7 +39,8 @@ pub struct Datanodes {
     stale_after: Duration,
     started: Instant,
     settled_at: Mutex<Instant>,
-    last_loss: Mutex<Instant>,
+    /// Until when one that was lost may well come back.
+    awaited_until: Mutex<Instant>,
     /// Counts changes to `contacts`.
     news: AtomicU64,
     candidates: Mutex<Survey>,
@@ -70,6 +73,11 @@ impl From<&Heartbeat> for Registration {
     }
 }
 
+fn put_off(deadline: &Mutex<Instant>, from_now: Duration) {
+    let mut deadline = deadline.lock();
+    *deadline = (Instant::now() + from_now).max(*deadline);
+}
+
 impl Datanodes {
     pub fn new(stale_after: Duration) -> Self {
         let started = Instant::now();
@@ -80,7 +88,7 @@ impl Datanodes {
             stale_after,
             started,
             settled_at: (started + SETTLING_TIME).into(),
-            last_loss: started.into(),
+            awaited_until: (started + SETTLING_TIME).into(),
             news: 0.into(),
             candidates,
         }
@@ -101,6 +109,10 @@ impl Datanodes {
             None if heartbeat.draining() => {}
             None => tracing::info!(%id, ?address, "a datanode is live"),
         }
+        if self.has_just_lost_one() && !contacts.values().any(|contact| self.is_fresh(contact)) {
+            // The first to return must not get the waiting blocks all to itself.
+            put_off(&self.settled_at, SETTLING_TIME);
+        }
         let drained = heartbeat.draining().then(Instant::now).or(contacts.get(&id).and_then(|known| known.drained));
         contacts.insert(
             id,
@@ -118,7 +130,7 @@ impl Datanodes {
             .is_some()
         {
             self.news.fetch_add(1, Ordering::Release);
-            *self.last_loss.lock() = Instant::now();
+            put_off(&self.awaited_until, SETTLING_TIME);
             tracing::warn!(%id, "lost the connection to a datanode");
         }
     }
@@ -154,12 +166,12 @@ impl Datanodes {
 
     /// Says that this namenode has ended a session itself, so its datanode is about to return.
     pub fn expect_return(&self) {
-        let mut settled_at = self.settled_at.lock();
-        *settled_at = (Instant::now() + RETURN_TIME).max(*settled_at);
+        put_off(&self.settled_at, RETURN_TIME);
+        put_off(&self.awaited_until, SLOW_RETURN_TIME);
     }
 
     pub fn has_just_lost_one(&self) -> bool {
-        self.last_loss.lock().elapsed() < SETTLING_TIME
+        Instant::now() < *self.awaited_until.lock()
     }
 
     /// The live datanodes that are in service, and that `state` knows at their present address.

@@ -100,6 +100,7 @@ impl RaftNode {
             .into_iter()
             .filter(|member| can_lead(member) && suits(member))
             .min_by_key(|member| member.lag)?;
+        self.elections.note_leader_gone();
         self.raft.trigger().transfer_leader(heir.raft_id).await.or_stop("hand over the lead");
         Some(heir.address.name)
     }

@@ -7,6 +7,7 @@ mod machine;
 mod members;
 mod network;
 mod node;
+mod patience;
 mod server;
 mod snapshot;
 mod stopped;

@@ -20,6 +20,7 @@ use super::lease::LeaseClock;
 use super::log::{LogReader, LogStore};
 use super::machine::{Raft, StateMachine};
 use super::network::{AddressBook, Network, Traffic};
+use super::patience::{Elections, Patience};
 use super::server::RaftServer;
 use super::types::Edits;
 use super::vacancy::VacancyWatch;
@@ -53,6 +54,7 @@ pub struct RaftNode {
     applied: watch::Receiver<u64>,
     lease: LeaseClock,
     traffic: Arc<Traffic>,
+    pub(super) elections: Arc<Elections>,
     pub(super) addresses: AddressBook,
 }
 
@@ -114,7 +116,11 @@ impl RaftNode {
         };
         let raft = Raft::new(id, raft_config(settings)?.into(), network.clone(), log, machine);
         let raft = raft.await.map_err(io::Error::other)?;
-        let vacancy = VacancyWatch { raft: raft.clone(), network, election_timeout };
+        let elections = Arc::new(Elections::default());
+        tokio::spawn(
+            Patience { raft: raft.clone(), elections: elections.clone(), election_timeout }.run(reader.term()),
+        );
+        let vacancy = VacancyWatch { raft: raft.clone(), network, elections: elections.clone(), election_timeout };
         tokio::spawn(async { vacancy.run().await.or_stop("watch the leader") });
         let checkpoints = Checkpoints {
             raft: raft.clone(),
@@ -134,6 +140,7 @@ impl RaftNode {
             applied,
             lease: LeaseClock::new(2 * settings.election_timeout),
             traffic,
+            elections,
             addresses,
         })
     }
@@ -149,7 +156,8 @@ impl RaftNode {
     }
 
     pub fn server(&self) -> PeerServer<RaftServer> {
-        let server = RaftServer { raft: self.raft.clone(), store: self.store.clone() };
+        let server =
+            RaftServer { raft: self.raft.clone(), store: self.store.clone(), elections: self.elections.clone() };
         PeerServer::new(server).max_decoding_message_size(MESSAGE_BYTES_MAX)
     }
 

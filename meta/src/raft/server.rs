@@ -1,11 +1,14 @@
 //! Raft's calls from other namenodes.
 
+use std::sync::Arc;
+
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use openraft::raft::{TransferLeaderError, TransferLeaderRequest};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::machine::Raft;
+use super::patience::Elections;
 use super::snapshot;
 use super::wire::peer_server::Peer;
 use super::wire::{AppendReply, AppendRequest, SnapshotPiece, TransferReply, TransferRequest, Vote, VoteReply};
@@ -15,6 +18,7 @@ use crate::store::Store;
 pub struct RaftServer {
     pub(super) raft: Raft,
     pub(super) store: Store,
+    pub(super) elections: Arc<Elections>,
 }
 
 fn failed(error: impl ToString) -> Status {
@@ -29,7 +33,13 @@ impl Peer for RaftServer {
         // The first broken request ends the stream, and the leader starts another.
         let requests = call.into_inner().map(|request| request.ok()?.try_into().ok());
         let requests = tokio_stream::StreamExt::map_while(requests, std::convert::identity);
-        let replies = self.raft.stream_append(requests).map(|result| result.map(Into::into).map_err(failed));
+        let elections = self.elections.clone();
+        let replies = self.raft.stream_append(requests).map(move |result| {
+            if matches!(result, Ok(Ok(_))) {
+                elections.note_leader_heard();
+            }
+            result.map(Into::into).map_err(failed)
+        });
         Ok(Response::new(replies.boxed()))
     }
 
@@ -44,6 +54,7 @@ impl Peer for RaftServer {
     async fn transfer_leadership(&self, call: Request<TransferRequest>) -> Result<Response<TransferReply>, Status> {
         let TransferRequest { from, to, last } = call.into_inner();
         let request = TransferLeaderRequest::new(from.into(), to, last.map(Into::into));
+        self.elections.note_leader_gone();
         let mut reply = TransferReply::default();
         match self.raft.handle_transfer_leader(request).await.map_err(failed)? {
             Ok(()) => {}

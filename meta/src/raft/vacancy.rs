@@ -4,21 +4,24 @@
 //! One whose connection is refused need not wait the second time. This cannot depose a leader that lives: openraft
 //! sends no pre-vote, and grants none, while the lease lasts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::RaftNetworkFactory;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::Fatal;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::machine::Raft;
-use super::network::Network;
+use super::network::{Connection, Network};
+use super::patience::Elections;
 use super::types::Types;
 use super::wire::Member;
 
 pub struct VacancyWatch {
     pub raft: Raft,
     pub network: Network,
+    pub elections: Arc<Elections>,
     pub election_timeout: Duration,
 }
 
@@ -40,12 +43,19 @@ impl VacancyWatch {
         }
     }
 
+    /// A refusal comes at once. A call that fails later has timed out, and its namenode may be only slow.
+    async fn is_refused(&self, connection: &Connection) -> bool {
+        let asked = Instant::now();
+        connection.ping().await.is_err() && asked.elapsed() < 2 * self.election_timeout
+    }
+
     async fn watch(&mut self, leader: Option<(u64, Member)>) -> Option<Fatal<Types>> {
         let (id, member) = leader?;
         let connection = self.network.new_client(id, &member).await;
         loop {
             sleep(self.election_timeout).await;
-            while connection.ping().await.is_err() {
+            while self.is_refused(&connection).await {
+                self.elections.note_leader_gone();
                 // At random, so that the followers seldom split the vote.
                 sleep(self.election_timeout.mul_f64(fastrand::f64() / 3.0)).await;
                 if let Err(fatal) = self.raft.trigger().elect(true).await {
