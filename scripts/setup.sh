@@ -127,10 +127,14 @@ set_up_java() {
   need "Python 3" python3 python3 has python3
 }
 
-set_up_linters() {
-  mkdir -p "$cache"
+set_up_examples() {
   need "Python 3 with venv" python3-venv python3 python3 -c 'import ensurepip'
   need iproute2 iproute2 iproute has_system_tool ip
+}
+
+set_up_linters() {
+  mkdir -p "$cache"
+  set_up_examples
   need ShellCheck shellcheck ShellCheck has shellcheck
   (flock 9 && provide_python_linters) 9>"$cache/setup.lock"
 }

@@ -22,11 +22,13 @@ def parse(line: str) -> tuple[str, str]:
 spark, directory = SparkContext(appName="pairs"), sys.argv[1]
 spark.range(VISITS, numSlices=8).map(lambda number: " ".join(visit(number))).saveAsTextFile(directory)
 
+expected = Counter(map(visit, range(VISITS)))
+
 visits = spark.textFile(directory).map(parse)
 views = visits.mapValues(lambda _: 1).reduceByKey(add)
-expect("reduceByKey", views.collectAsMap(), Counter(visit(number)[0] for number in range(VISITS)))
+expect("reduceByKey", views.collectAsMap(), Counter(page for page, _ in expected.elements()))
 
 users = visits.filter(lambda pair: pair[0].endswith("0")).groupByKey().mapValues(lambda names: len(set(names)))
 users.saveAsPickleFile(f"{directory}-users")
-distinct = Counter(page for page, _ in set(map(visit, range(VISITS))) if page.endswith("0"))
+distinct = Counter(page for page, _ in expected if page.endswith("0"))
 expect("groupByKey", spark.pickleFile(f"{directory}-users").collectAsMap(), distinct)

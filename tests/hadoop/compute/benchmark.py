@@ -19,7 +19,8 @@ from .yarn import Yarn
 DFSIO_FILES = 2
 DFSIO_MIB = 1024
 SPARK_FILES = 5000
-FLOORS = {"Spark, 5,000 files: the commit": 2.0}
+COMMIT_ROW = "Spark, 5,000 files: the commit"
+FLOORS = {COMMIT_ROW: 2.0}
 # This logger tells how long each commit took.
 SPARK_LOG_PROPERTIES = """\
 rootLogger.level=warn
@@ -51,7 +52,7 @@ def time_spark(conf: Path, runs: int, seconds: Seconds) -> None:
     commits = re.findall(r"committed\. Elapsed time: (\d+) ms", Path("commits.log").read_text())
     check(len(wholes) == len(commits) == runs + 1, "Spark did not tell the time of each job and commit")
     seconds["Spark, 5,000 files: the whole job"] = [int(millis) / 1000 for millis in wholes[1:]]
-    seconds["Spark, 5,000 files: the commit"] = [int(millis) / 1000 for millis in commits[1:]]
+    seconds[COMMIT_ROW] = [int(millis) / 1000 for millis in commits[1:]]
 
 
 def time_mapreduce(yarn: Yarn, seconds: Seconds) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import sandbox
 from .cluster import Cluster
-from .programs import Program, check, classpath, hadoop, say
+from .programs import Failure, Program, check, classpath, hadoop, say
 from .yarn import LOGS, Yarn
 
 MASTER = "org.apache.hadoop.mapreduce.v2.app.MRAppMaster"
@@ -23,9 +23,9 @@ def fetch() -> None:
 
 
 def find(pattern: str, output: str) -> str:
-    found = re.search(pattern, output)
-    check(found, f"the job's output has no {pattern}")
-    return found[1] if found else ""
+    if found := re.search(pattern, output):
+        return found[1]
+    raise Failure(f"the job's output has no {pattern}")
 
 
 def counter(name: str, output: str) -> int:
@@ -57,7 +57,8 @@ def word_count(home: Path) -> None:
 
     application = find(r"Submitted application (\S+)", output)
     check_logs(cluster, yarn, application)
-    check(cluster.fs("find", "/", "-name", "*.jhist"), "the job's history is not on the cluster")
+    # The history server may move it during a search.
+    yarn.manager.wait_until("the job's history", lambda: cluster.trimaran("fs", "find", "/", "-name", "*.jhist").stdout)
 
 
 def check_logs(cluster: Cluster, yarn: Yarn, application: str) -> None:
@@ -87,7 +88,7 @@ def tera_sort(home: Path) -> None:
     made = start_tera_gen(yarn).finish()
 
     sort = start_tera_sort(yarn)
-    kill_master_and_a_task(sort)
+    kill_master_and_tasks(sort)
     cluster.strike_while_writing(sort, MASTER, "/sorted")
     check("Status : FAILED" in sort.finish(), "no task was retried")
     check(re.search(r"Launching masterappattempt_\d+_0002_000002", yarn.manager.output()), "no master was retried")
@@ -101,7 +102,7 @@ def tera_sort(home: Path) -> None:
     say(f"TeraValidate finds {TERA_ROWS} rows in order, with TeraGen's checksum")
 
 
-def kill_master_and_a_task(job: Program) -> None:
+def kill_master_and_tasks(job: Program) -> None:
     job.wait_until("a map had begun", lambda: re.search(r" map [1-9]\d*% ", job.output()))
     # A container's directory is named for the application and the master's attempt.
     sandbox.signal_java(MASTER, "_0002_01_", signal.SIGKILL)

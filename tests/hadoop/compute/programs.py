@@ -72,6 +72,11 @@ def classpath(jars: str = "") -> str:
     return subprocess.run([HDFS, "classpath"], env=variables, check=True, stdout=subprocess.PIPE, text=True).stdout[:-1]
 
 
+def jar_directory(jars: str) -> Path:
+    """Where those of `classpath` are."""
+    return Path(classpath(jars).split(":")[-1]).parent
+
+
 def hadoop(name: str, conf: Path, *arguments: str | Path, jars: str = "yarn", options: str = "") -> Program:
     """Starts a class, a Java source file or a subcommand of `hdfs`."""
     options = f"{QUICK_JVM} {options}"

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from .programs import Failure, check, show_log_tails
+from .programs import Failure, check, say, show_log_tails
 
 HOSTS = {f"host{number}": f"127.0.0.{10 + number}" for number in range(1, 6)}
 
@@ -68,6 +68,7 @@ def main(module: str, function: str, home: Path) -> None:
     try:
         getattr(importlib.import_module(module), function)(home)
     except Failure as failure:
+        say(f"FAILED: {failure}")
         show_log_tails(home)
         sys.exit(f"FAILED: {failure}")
 

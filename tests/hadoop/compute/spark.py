@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import sandbox
 from .cluster import Cluster
-from .programs import QUICK_JVM, ROOT, Program, check, classpath, say
+from .programs import QUICK_JVM, ROOT, Program, check, classpath, jar_directory, say
 
 JOBS = ROOT / "examples/spark"
 PYTHON = JOBS / "run"
@@ -20,9 +20,9 @@ def fetch() -> None:
     subprocess.run([PYTHON, "-c", ""], check=True)
 
 
-def fetch_with_iceberg() -> Path:
+def fetch_with_iceberg() -> None:
     fetch()
-    return next(Path(classpath("iceberg").split(":")[-1]).parent.glob("iceberg-*.jar"))
+    classpath("iceberg")
 
 
 def submit(name: str, conf: Path, job: str, *arguments: str, flags: str = "", jvm: str = QUICK_JVM) -> Program:
@@ -77,7 +77,7 @@ def streaming(home: Path) -> None:
 def iceberg(home: Path) -> None:
     """Writers in one JVM would take turns by a lock of Iceberg's, so each has its own."""
     cluster = Cluster(home, 5)
-    flags = f"--driver-class-path {fetch_with_iceberg()}"
+    flags = f"--driver-class-path {next(jar_directory('iceberg').glob('iceberg-*.jar'))}"
 
     def step(name: str, *arguments: str) -> Program:
         return submit(name, cluster.conf, "iceberg.py", "/warehouse", *arguments, flags=flags)

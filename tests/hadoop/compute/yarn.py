@@ -5,7 +5,7 @@ from pathlib import Path
 
 from site_file import Settings, write_site_file
 
-from .programs import QUICK_JVM, Program, classpath, hadoop
+from .programs import QUICK_JVM, Program, hadoop, jar_directory
 from .sandbox import HOSTS
 
 SERVERS = "org.apache.hadoop.yarn.server"
@@ -52,8 +52,11 @@ def mapreduce_settings(home: Path) -> Settings:
     return {
         "mapreduce.framework.name": "yarn",
         # Containers find the jars on the local disk.
-        "mapreduce.application.classpath": "$HADOOP_CONF_DIR," + classpath("yarn").split(":")[-1],
-        "mapreduce.jobhistory.address": "localhost:10020",
+        "mapreduce.application.classpath": f"$HADOOP_CONF_DIR,{jar_directory('yarn')}/*",
+        # The usual ports are among those that the cluster picks its own from.
+        "mapreduce.jobhistory.address": "localhost:9020",
+        "mapreduce.jobhistory.admin.address": "localhost:9033",
+        "mapreduce.jobhistory.webapp.address": "localhost:9888",
         # With so few cores, every task looks like a straggler.
         "mapreduce.map.speculative": "false",
         "mapreduce.reduce.speculative": "false",
