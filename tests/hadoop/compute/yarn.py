@@ -27,10 +27,13 @@ log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
 """
 
 
-def yarn_settings(containers: int, racks: Path) -> Settings:
+def yarn_settings(home: Path, containers: int, racks: Path) -> Settings:
     return {
         "net.topology.node.switch.mapping.impl": "org.apache.hadoop.net.TableMapping",
         "net.topology.table.file.name": str(racks),
+        # By default both are in /tmp, which all examples share.
+        "hadoop.tmp.dir": f"{home}/tmp",
+        "yarn.node-attribute.fs-store.root-dir": (home / "node-attributes").as_uri(),
         "yarn.resourcemanager.hostname": "localhost",
         "yarn.scheduler.minimum-allocation-mb": str(CONTAINER_MIB),
         "yarn.nodemanager.resource.memory-mb": str(containers * CONTAINER_MIB),
@@ -78,7 +81,7 @@ class Yarn:
         shutil.copytree(cluster_conf, self.conf)
         racks = self.conf / "racks"
         racks.write_text("".join(f"{HOSTS[host]} /rack{number}\n" for number, host in enumerate(hosts, 1)))
-        write_site_file(self.conf / "yarn-site.xml", yarn_settings(containers_per_host, racks))
+        write_site_file(self.conf / "yarn-site.xml", yarn_settings(home, containers_per_host, racks))
         write_site_file(self.conf / "mapred-site.xml", mapreduce_settings(home))
         write_site_file(self.conf / "capacity-scheduler.xml", CAPACITY)
         (self.conf / "log4j.properties").write_text(LOG_PROPERTIES)
@@ -86,10 +89,10 @@ class Yarn:
         manager = hadoop("resourcemanager", self.conf, f"{SERVERS}.resourcemanager.ResourceManager")
         history = hadoop("historyserver", self.conf, "org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer")
         nodes = [self.start_node_manager(home, host) for host in hosts]
+        manager.wait_for_text("Transitioned to active state")
         for node in nodes:
             node.wait_for_text("Registered with ResourceManager")
         history.wait_for_text("Instantiated HistoryClientService")
-        manager.wait_for_text("Transitioned to active state")
         self.manager = manager
 
     def start_node_manager(self, home: Path, host: str) -> Program:
