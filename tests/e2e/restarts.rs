@@ -107,8 +107,8 @@ fn a_datanode_that_is_told_to_stop_lets_its_writer_finish() {
         writer.write(b"after").await?;
         light.close(&lease, Some(writer.finish().await?)).await?;
         eventually("dn1 to stop", async || Ok(!cluster.is_running("dn1"))).await?;
-        assert_eq!(Admin::of(cluster)?.blocks("/file").await?[0].live, 3);
-        Ok(())
+        // The others' reports may still be on their way. With no spare datanode, only dn1's can make the third.
+        eventually("three replicas", async || Ok(Admin::of(cluster)?.blocks("/file").await?[0].live == 3)).await
     });
 }
 
